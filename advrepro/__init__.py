@@ -1,0 +1,1 @@
+"""A companion to two papers on adversarial machine learning."""

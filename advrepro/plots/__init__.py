@@ -1,0 +1,1 @@
+"""Figures, drawn from tables on the caller's axes."""

@@ -1,0 +1,1 @@
+"""Interactive toys for JupyterLab."""
