@@ -1,0 +1,110 @@
+"""The one array form of a forest, and the forest that a model becomes behind a transform."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.uint32]
+
+
+class Forest(NamedTuple):
+    """All nodes of all trees, tree by tree, parents first and siblings side by side.
+
+    A row at `node` moves to `left[node] + (x[feature[node]] >= threshold[node])`, in float32
+    as in XGBoost. A leaf is its own left child and has an infinite threshold, so a row stays.
+
+    Each tree adds its leaf's value to one margin, `output[tree]`. There is a margin per class;
+    a two-class XGBoost model has trees for class 1 only, and class 0 keeps a margin of zero.
+    A voting defence has several views: `view * n_classes + class` numbers their margins.
+    """
+
+    feature: Indices
+    threshold: Floats
+    left: Indices
+    value: Floats
+    root: Indices
+    depth: Indices
+    output: Indices
+    base_margin: Floats
+    n_features: int
+    n_classes: int
+    # The logistic or softmax link rounds a tiny lead to a tie, which the lower class wins.
+    rounds_to_tie: bool
+
+    @property
+    def is_leaf(self) -> NDArray[np.bool_]:
+        return np.equal(self.left, np.arange(len(self.left)))
+
+    @property
+    def n_splits(self) -> int:
+        return int(np.count_nonzero(~self.is_leaf))
+
+    @property
+    def n_views(self) -> int:
+        return len(self.base_margin) // self.n_classes
+
+
+def just_below(values: Floats) -> Floats:
+    """The last float32 left of a split. A float64 step would round back onto the split."""
+    return np.nextafter(values, np.float32(-np.inf))
+
+
+def permuted(forest: Forest, order: NDArray[np.intp]) -> Forest:
+    """The forest of x -> f(x[order])."""
+    return forest._replace(feature=order.astype(np.uint32)[forest.feature])
+
+
+def mirrored(forest: Forest, pivot: Floats) -> Forest:
+    """The forest of x -> f(pivot - x), exact in float32; `pivot` has an entry per feature.
+
+    The subtraction rounds, so the mirror of a threshold t is not pivot - t. It is the first
+    float32 x with pivot - x < t, and the two children change places.
+    """
+    splits = np.flatnonzero(~forest.is_leaf)
+    pivots, thresholds = pivot[forest.feature[splits]], forest.threshold[splits]
+    threshold = forest.threshold.copy()
+    threshold[splits] = _first_float32(lambda x: pivots - x < thresholds, len(splits))
+
+    nodes = np.arange(len(threshold), dtype=np.uint32)
+    source, children = nodes.copy(), forest.left[splits]
+    source[children], source[children + 1] = children + 1, children
+    return forest._replace(
+        feature=forest.feature[source],
+        threshold=threshold[source],
+        left=np.where(forest.is_leaf[source], nodes, forest.left[source]),
+        value=forest.value[source],
+    )
+
+
+def side_by_side(views: Sequence[Forest]) -> Forest:
+    """One forest whose views vote; each must have the same shape as the first."""
+    first = views[0]
+    steps = {"left": len(first.left), "root": len(first.left), "output": first.n_classes}
+    arrays = {
+        name: np.concatenate(
+            [getattr(view, name) + index * steps.get(name, 0) for index, view in enumerate(views)]
+        )
+        for name, array in first._asdict().items()
+        if isinstance(array, np.ndarray)
+    }
+    return first._replace(**arrays)  # type: ignore[arg-type]
+
+
+def _first_float32(holds: Callable[[Floats], NDArray[np.bool_]], size: int) -> Floats:
+    """Bisect for the first float32 at which each of `size` monotone tests holds."""
+
+    def from_rank(rank: NDArray[np.int64]) -> Floats:
+        # Positive floats are ordered like their bit patterns.
+        magnitude = np.abs(rank).astype(np.int32).view(np.float32)
+        return np.where(rank < 0, -magnitude, magnitude)
+
+    infinity = int(np.float32(np.inf).view(np.int32))
+    low, high = np.full(size, -infinity), np.full(size, infinity)
+    for _ in range(32):
+        middle = (low + high) // 2
+        found = holds(from_rank(middle))
+        low, high = np.where(found, low, middle), np.where(found, middle, high)
+    return from_rank(high)
