@@ -1,0 +1,55 @@
+"""The file formats in which the sets are published."""
+
+import bz2
+import gzip
+import hashlib
+import lzma
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+OPENERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+
+
+def open_binary(path: Path) -> Any:
+    """Open a file for reading, decompressing it as its suffix says."""
+    return OPENERS.get(path.suffix.lower(), open)(path, "rb")
+
+
+def file_hash(path: Path) -> str:
+    """The SHA-256 of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_idx(path: Path) -> np.ndarray:
+    """An array of bytes in MNIST's format."""
+    with open_binary(path) as file:
+        content = file.read()
+    if len(content) < 4 or content[:3] != b"\0\0\x08":
+        raise ValueError("it is not an IDX file of bytes")
+    shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
+    return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+
+
+def read_published(paths: list[Path], n_features: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """X and y of a set's training part and, if it has one, of its test part."""
+    if "idx" in paths[0].name:
+        return [
+            (read_idx(images).reshape(-1, n_features), read_idx(labels))
+            for images, labels in zip(paths[::2], paths[1::2])
+        ]
+    if ".csv" in paths[0].suffixes:
+        table = np.loadtxt(paths[0], delimiter=",", dtype=np.float32, ndmin=2)
+        return [(table[:, 1:], table[:, 0])]
+
+    from sklearn.datasets import load_svmlight_file
+
+    parts = []
+    for path in paths:
+        # Left to guess the width and the first index, the reader may guess differently per file.
+        with open_binary(path) as file:
+            X, y = load_svmlight_file(file, n_features=n_features, zero_based=False)
+        parts.append((X.toarray(), y))
+    return parts
