@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ class Dataset:
 
     `positive` is the label that `two_class` sets against the rest, and `svm_range` the range to
     which it scales each feature (None: as they are). Where the source publishes a split, the first
-    `n_train` rows are for training. `files` maps each file that was read to its SHA-256, and
-    `notes` says what was done to a user's file.
+    `n_train` rows are for training. `files` maps each file that was read to its SHA-256. A
+    user's file has a `path`, the name of its `label` column, and `notes` on what was done to it.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Dataset:
     image_shape: tuple[int, int] | None = None
     subset: bool = False
     label: str = "label"
+    path: Path | None = None
     files: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 

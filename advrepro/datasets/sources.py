@@ -67,8 +67,9 @@ def _read_bundled(name: str) -> Dataset:
     if CATALOGUE[name].image_shape is None:
         X = X.astype(float)
     if name in ("letter", "satimage"):
-        # The LIBSVM collection publishes these two with the training rows scaled to [-1, 1].
-        low, high = X[:n_train].min(axis=0), X[:n_train].max(axis=0)
+        # The LIBSVM collection scales these two to [-1, 1], satimage by its training rows alone.
+        rows = X[:n_train] if name == "satimage" else X
+        low, high = rows.min(axis=0), rows.max(axis=0)
         X = 2 * (X - low) / (high - low) - 1
     return _dataset(name, X, y, n_train or None, [path])
 

@@ -1,0 +1,113 @@
+"""Find the notebooks, execute one with papermill, and tidy the result."""
+
+import asyncio
+import hashlib
+import os
+import subprocess
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from advrepro.batch import parameters
+from advrepro.storage import PACKAGE
+
+# A wheel carries the notebooks inside the package; a checkout has them beside it.
+FOLDER = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent / "notebooks"
+KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+
+_kernels: list[Any] = []
+
+
+def shipped() -> list[Path]:
+    """The project's notebooks, in reading order."""
+    return sorted(FOLDER.glob("[0-9][0-9]_*.ipynb"))
+
+
+def find(name: str) -> Path:
+    """A notebook by its path, or one of ours by its number or file name."""
+    if name.endswith(".ipynb") and Path(name).is_file():
+        return Path(name).absolute()
+    ours = {path.stem: path for path in shipped()}
+    numbered = {stem[:2]: path for stem, path in ours.items()}
+    if name.zfill(2) in numbered:
+        return numbered[name.zfill(2)]
+    stem = name.removeprefix("notebooks/").removesuffix(".ipynb")
+    parameters.refuse_unknown("notebook", [stem], ours)
+    return ours[stem]
+
+
+def tagged(notebook: dict[str, Any], tag: str) -> list[Any]:
+    """The cells of a notebook that have a tag."""
+    return [cell for cell in notebook["cells"] if tag in cell["metadata"].get("tags", [])]
+
+
+def execute(source: Path, target: Path, values: dict[str, Any], env: dict[str, str]) -> None:
+    """Run `source` in this Python, with extra environment variables, and write it to `target`.
+
+    If a cell fails, `target` shows where, and papermill's error is raised.
+    """
+    import nbformat
+    import papermill
+    from jupyter_client import AsyncKernelManager
+    from jupyter_client.kernelspec import KernelSpecManager
+
+    class OwnKernel(AsyncKernelManager):
+        async def start_kernel(self, **options: Any) -> None:
+            # With no folders to search, "python3" is this interpreter, not one a user registered.
+            self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
+            _kernels.append(self)
+            # The kernel echoes to its own streams what the notebook has already captured.
+            options |= {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            await super().start_kernel(**options, env=inherited | env)
+
+    # A backend chosen for scripts would leave the notebook without its figures.
+    inherited = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
+    # Papermill reads paths as format strings.
+    paths = [
+        str(path.absolute()).replace("{", "{{").replace("}", "}}") for path in (source, target)
+    ]
+    notebook = papermill.execute_notebook(
+        *paths,
+        parameters=values,
+        kernel_name="python3",
+        language="python",
+        kernel_manager_class=OwnKernel,
+        progress_bar=False,
+        request_save_on_cell_execute=False,
+        start_timeout=300,
+        iopub_timeout=60,
+    )
+    tidy(notebook)
+    nbformat.write(notebook, target)
+
+
+def kill_kernels() -> None:
+    """End every kernel that `execute` has running, with its workers."""
+    for manager in _kernels:
+        if manager.has_kernel:
+            asyncio.run(manager.provisioner.kill())
+
+
+def tidy(notebook: Any) -> None:
+    """Remove what differs from run to run: timings, paths, widget state and random ids."""
+    kept = {key: notebook.metadata[key] for key in ["advrepro"] if key in notebook.metadata}
+    notebook.metadata = kept | {"kernelspec": KERNEL, "language_info": {"name": "python"}}
+    notebook.nbformat_minor = 5
+    seen: Counter[str] = Counter()
+    for cell in notebook.cells:
+        seen[cell.source] += 1
+        cell.id = hashlib.sha256(f"{seen[cell.source]} {cell.source}".encode()).hexdigest()[:8]
+        cell.metadata = {k: v for k, v in cell.metadata.items() if k in ("tags", "jupyter") and v}
+        if cell.cell_type == "code":
+            cell.outputs = _tidy_outputs(cell.outputs)
+
+
+def _tidy_outputs(outputs: list[Any]) -> list[Any]:
+    joined: list[Any] = []
+    for output in outputs:
+        output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+        if output.output_type == "stream" and joined and joined[-1].get("name") == output.name:
+            joined[-1].text += output.text
+        else:
+            joined.append(output)
+    return joined
