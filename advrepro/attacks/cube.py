@@ -1,0 +1,120 @@
+"""Cube (Andriushchenko and Hein 2019): random walks over the corners of an Linf ball."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from advrepro.attacks.boundary import bisect, gaussian, run_queries
+from advrepro.attacks.contract import Result, check_counts
+from advrepro.attacks.oracle import FOOLED, Oracle, ask, focus, keep, length
+from advrepro.inputs import Bounds, Floats
+
+N_RADII, N_STEPS = 10, 100
+QUARTILE = 0.6745  # of the standard normal distribution
+
+
+def cube(
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    norm: float = np.inf,
+    bounds: Bounds = (0, 1),
+    *,
+    frozen: ArrayLike | None = None,
+    n_starts: int = 20,
+    max_queries: int | None = None,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> Result:
+    """Attack any classifier through its margins, `decision_function` or `predict_proba`.
+
+    The radius is bisected. At each radius `n_starts` walks jump between corners of the ball and
+    keep the jumps that lower the margin, until one fools the model. For L2, the features that
+    a success does not need are then put back. A row gets `max_queries` in all; by default
+    1,000 for each walk and 10,000 for the start and for putting features back.
+    """
+    check_counts(n_starts=n_starts)
+    settings = y, norm, bounds, frozen, n_jobs, random_state
+    budget = N_RADII * N_STEPS * n_starts + 10_000
+    walk = partial(_search, n_walks=int(n_starts))
+    return run_queries(walk, model, X, settings, 1, max_queries, budget, needs_leads=True)
+
+
+@njit(cache=True, nogil=True)
+def _search(oracle: Oracle, start: Floats, noise: Floats, rng: Generator, n_walks: int) -> None:
+    row = oracle.row
+    walkers = np.empty((n_walks, len(start)), np.float32)
+    for walker in walkers:
+        _copy(start, walker)
+    # With no start, the first ball is all of the bounds: margins may lead where noise did not.
+    low, high = 0.0, length(start, False) or 2.0
+    for _ in range(N_RADII):
+        radius = (low + high) / 2
+        winner = _walk(oracle, walkers, radius, noise, rng)
+        if winner < 0:
+            low = radius
+            continue
+        found = walkers[winner : winner + 1].copy()
+        if row.is_l2:
+            _put_back(oracle, found)
+        bisect(oracle, found, 0.0, 10, True)
+        keep(row, found[0])
+        high = length(found[0], False)
+        low = min(low, high / 2) if low >= high else low
+        for walker in range(n_walks):
+            _copy(walkers[winner], walkers[walker])
+
+
+@register_jitable
+def _walk(oracle: Oracle, walkers: Floats, radius: float, noise: Floats, rng: Generator) -> int:
+    """Move the walkers in the ball until one fools the model; return its index, or -1."""
+    row, n_features = oracle.row, walkers.shape[1]
+    ball = np.empty((2, n_features), np.float32)
+    low, high = ball[0], ball[1]
+    for feature in range(n_features):
+        low[feature] = max(row.least[feature], -radius)
+        high[feature] = min(row.most[feature], radius)
+    oracle = focus(oracle, ball)
+    trials, leads = walkers.copy(), np.empty(len(walkers), np.float32)
+    leads.fill(np.inf)
+    for steps in range(N_STEPS):
+        # The first step only brings the walkers into the ball.
+        threshold = np.float32(QUARTILE if steps else np.inf)
+        for index in range(len(walkers)):
+            walker, trial, draw = walkers[index], trials[index], gaussian(noise, rng)
+            for feature in range(n_features):
+                stay = min(max(walker[feature], low[feature]), high[feature])
+                jump = high[feature] if draw[feature] > 0 else low[feature]
+                trial[feature] = jump if abs(draw[feature]) > threshold else stay
+        answers = ask(oracle, trials)
+        for index in range(len(walkers)):
+            if answers[index] < leads[index]:
+                leads[index] = answers[index]
+                _copy(trials[index], walkers[index])
+            if answers[index] == FOOLED:
+                return index
+    return -1
+
+
+@register_jitable
+def _put_back(oracle: Oracle, found: Floats) -> None:
+    """Reset each feature of the one offset in `found` whose reset leaves the model fooled."""
+    ends = np.zeros((2, found.shape[1]), np.float32)
+    _copy(found[0], ends[1])
+    oracle = focus(oracle, ends)
+    for feature in range(found.shape[1]):
+        if found[0, feature]:
+            found[0, feature] = 0
+            if ask(oracle, found)[0] != FOOLED:
+                found[0, feature] = ends[1, feature]
+
+
+@register_jitable
+def _copy(source: Floats, target: Floats) -> None:
+    for feature in range(len(source)):
+        target[feature] = source[feature]

@@ -1,0 +1,169 @@
+"""A cell of a forest's grid, with its leaf in each tree and its margins, kept up as it moves.
+
+A move re-routes only the trees whose path runs through a split that it crosses.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from advrepro.attacks.proof.grid import Doubles, Grid, Ints, Site, grid_of
+from advrepro.trees.forest import Floats, Forest, Indices
+from advrepro.trees.predict import label_of
+
+
+class Wiring(NamedTuple):
+    """Which nodes test which split: those of split s are `nodes[first[s] : first[s + 1]]`."""
+
+    split: Ints  # of each node
+    tree: Indices  # of each node
+    nodes: Indices
+    first: Indices
+
+
+class LeafTuple(NamedTuple):
+    """A cell, and the path that it takes through each tree."""
+
+    forest: Forest
+    wiring: Wiring
+    site: Site
+    label: int
+    cell: Ints
+    on_path: NDArray[np.bool_]  # of each node
+    n_on_path: Ints  # of each split
+    margin: Doubles  # in float64, so that adding and removing leaves does not drift
+    rounded: Floats  # room for the margins in float32
+    detours: NDArray[np.int64]  # room for a depth-first search in one tree
+
+
+def wiring_of(forest: Forest) -> tuple[Grid, Wiring]:
+    """The forest's grid, and the nodes on each of its splits."""
+    grid, splits = grid_of(forest)
+    inner = np.flatnonzero(~forest.is_leaf).astype(np.uint32)
+    split = np.zeros(len(forest.left), np.int32)
+    split[inner] = splits
+    sizes = np.diff(forest.root, append=len(split))
+    tree = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
+    first = np.append(0, np.bincount(splits).cumsum()).astype(np.uint32)
+    return grid, Wiring(split, tree, inner[np.argsort(splits, kind="stable")], first)
+
+
+def leaf_tuple(forest: Forest, wiring: Wiring, site: Site, label: int) -> LeafTuple:
+    """Room for one row's search; `plant` fills it."""
+    return LeafTuple(
+        forest,
+        wiring,
+        site,
+        label,
+        cell=site.home.copy(),
+        on_path=np.empty(len(forest.left), bool),
+        n_on_path=np.empty(len(site.gap), np.int32),
+        margin=np.empty(len(forest.base_margin)),
+        rounded=np.empty_like(forest.base_margin),
+        detours=np.empty((forest.depth.max() + 1, 2), np.int64),
+    )
+
+
+@register_jitable(_nrt=False)
+def plant(state: LeafTuple, grid: Grid, point: Floats, rival: int, caution: float) -> None:
+    """Start in the cell of `point`, with the row's class ahead by an extra `caution`.
+
+    Only the trees of that class and of `rival` are followed, unless views vote: there a third
+    class can split the vote.
+    """
+    forest, cell, margin = state.forest, state.cell, state.margin
+    for feature in range(len(cell)):
+        split = grid.first[feature]
+        while split < grid.first[feature + 1] and point[feature] >= grid.threshold[split]:
+            split += 1
+        cell[feature] = split
+    state.on_path.fill(False)
+    state.n_on_path.fill(0)
+    for output in range(len(margin)):
+        is_own = output % forest.n_classes == state.label
+        is_followed = is_own or output == rival or len(margin) > forest.n_classes
+        margin[output] = forest.base_margin[output] + caution * is_own if is_followed else -np.inf
+    for tree in range(len(forest.root)):
+        if margin[forest.output[tree]] > -np.inf:
+            margin[forest.output[tree]] += _enter(state, forest.root[tree])
+
+
+@register_jitable(_nrt=False)
+def move(state: LeafTuple, feature: int, position: int) -> None:
+    """Move one feature to a new position on the grid."""
+    forest, wiring, on_path = state.forest, state.wiring, state.on_path
+    old, state.cell[feature] = state.cell[feature], position
+    for split in range(min(old, position), max(old, position)):
+        if not state.n_on_path[split]:
+            continue
+        for entry in range(wiring.first[split], wiring.first[split + 1]):
+            node = wiring.nodes[entry]
+            if on_path[node]:
+                left, goes_right = forest.left[node], position > split
+                old_child, new_child = np.uint32(left + (not goes_right)), left + goes_right
+                if on_path[old_child]:  # a node above it may have been re-routed already
+                    change = -_leave(state, old_child) + _enter(state, np.uint32(new_child))
+                    state.margin[forest.output[wiring.tree[node]]] += change
+
+
+@register_jitable(_nrt=False)
+def _enter(state: LeafTuple, node: np.uint32) -> float:
+    """Mark the cell's path from `node` down, and return its leaf's value."""
+    left, splits = state.forest.left, state.wiring.split
+    state.on_path[node] = True
+    while left[node] != node:
+        split = splits[node]
+        state.n_on_path[np.uint32(split)] += 1
+        node = np.uint32(left[node] + (state.cell[state.forest.feature[node]] > split))
+        state.on_path[node] = True
+    return np.float64(state.forest.value[node])
+
+
+@register_jitable(_nrt=False)
+def _leave(state: LeafTuple, node: np.uint32) -> float:
+    """Unmark the marked path from `node` down, and return its leaf's value."""
+    left, splits = state.forest.left, state.wiring.split
+    state.on_path[node] = False
+    while left[node] != node:
+        state.n_on_path[np.uint32(splits[node])] -= 1
+        node = np.uint32(left[node] + (not state.on_path[left[node]]))
+        state.on_path[node] = False
+    return np.float64(state.forest.value[node])
+
+
+@register_jitable(_nrt=False)
+def go_to(state: LeafTuple, cell: Ints) -> None:
+    """Move to another cell."""
+    for feature in range(len(cell)):
+        if state.cell[feature] != cell[feature]:
+            move(state, feature, np.int64(cell[feature]))
+
+
+@register_jitable(_nrt=False)
+def tighten(state: LeafTuple) -> float:
+    """Slide toward the row as far as no leaf changes; return the squared L2 distance."""
+    cell, home, squares = state.cell, state.site.home, 0.0
+    for feature in range(len(cell)):
+        while cell[feature] != home[feature]:
+            face = face_of(home[feature], cell[feature])
+            if state.n_on_path[face]:
+                squares += state.site.gap[face] ** 2
+                break
+            cell[feature] = face + (home[feature] > face)
+    return squares
+
+
+@register_jitable(_nrt=False)
+def face_of(home: int, position: int) -> int:
+    """The first split that a moved feature meets on its way home."""
+    return position - 1 if position > home else position
+
+
+@register_jitable(_nrt=False)
+def is_fooled(state: LeafTuple) -> bool:
+    """Whether the cell gets another label than the row."""
+    for output in range(len(state.margin)):
+        state.rounded[output] = state.margin[output]
+    return label_of(state.forest, state.rounded) != state.label

@@ -1,0 +1,132 @@
+"""OPT (Cheng et al. 2019): gradient descent on g, the distance to the boundary along a direction.
+
+An offset on the boundary stands for both: its direction is the paper's theta, and its length g.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from advrepro.attacks.boundary import bisect, gaussian, rescale, run_queries, step
+from advrepro.attacks.contract import Result
+from advrepro.attacks.oracle import FOOLED, Oracle, ask, keep, length
+from advrepro.inputs import Bounds, Floats
+
+N_DIFFERENCES, DIFFERENCE_STEP = 5, 0.01
+BRACKET = 0.04  # a finite difference looks for the boundary this far, in g, on either side
+FIRST_RATE, MAX_TRIES = 0.2, 15
+PRECISION = 1e-5  # of g, as a share of it
+
+
+def opt(
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    norm: float = np.inf,
+    bounds: Bounds = (0, 1),
+    *,
+    frozen: ArrayLike | None = None,
+    n_starts: int = 1,
+    max_queries: int | None = None,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> Result:
+    """Attack any classifier through its labels alone.
+
+    The gradient of g is the mean of five finite differences, each found by bisection. A row gets
+    `max_queries` in all; by default 20,000 for each of `n_starts`.
+    """
+    settings = y, norm, bounds, frozen, n_jobs, random_state
+    return run_queries(_walk, model, X, settings, n_starts, max_queries, per_start=20_000)
+
+
+@njit(cache=True, nogil=True)
+def _walk(oracle: Oracle, start: Floats, noise: Floats, rng: Generator) -> None:
+    distance, rate = settle(oracle, start), FIRST_RATE
+    while oracle.row.queries_left[0]:
+        turns, nudged = nudges(
+            oracle, start, DIFFERENCE_STEP, distance * (1 + BRACKET), N_DIFFERENCES, noise, rng
+        )
+        shares = bisect(oracle, nudged, (1 - BRACKET) / (1 + BRACKET), 8, False)
+        gains = np.empty(N_DIFFERENCES, np.float32)
+        for index in range(N_DIFFERENCES):
+            gains[index] = 1 - shares[index] * (1 + BRACKET)
+        distance, rate = line_search(oracle, start, turns, gains, rate)
+
+
+@register_jitable
+def nudges(
+    oracle: Oracle,
+    offset: Floats,
+    angle: float,
+    distance: float,
+    count: int,
+    noise: Floats,
+    rng: Generator,
+) -> tuple[Floats, Floats]:
+    """Random turns, and `offset` after each turn by about `angle`, with length `distance`."""
+    row, n_features = oracle.row, len(offset)
+    size = angle * length(offset, True) / np.sqrt(n_features)
+    turns = np.empty((count, n_features), np.float32)
+    nudged = np.empty((count, n_features), np.float32)
+    for index in range(count):
+        step(row, offset, size, gaussian(noise, rng), nudged[index])
+        for feature in range(n_features):
+            turns[index, feature] = nudged[index, feature] - offset[feature]
+        rescale(nudged[index], distance, row.is_l2)
+    return turns, nudged
+
+
+@njit(cache=True, nogil=True)
+def line_search(
+    oracle: Oracle, offset: Floats, turns: Floats, gains: Floats, rate: float
+) -> tuple[float, float]:
+    """Move `offset` along the turns, weighted by their gains; return g and the next rate.
+
+    The rate doubles while g falls, or else is quartered until it does. One query tells whether
+    it falls: is the new direction adversarial at the old distance?
+    """
+    row, n_features = oracle.row, len(offset)
+    descent, origin = np.zeros(n_features, np.float32), offset.copy()
+    for index in range(len(turns)):
+        for feature in range(n_features):
+            descent[feature] += gains[index] * turns[index, feature]
+    rescale(descent, length(offset, True), True)
+    trial = np.empty((1, n_features), np.float32)
+    distance, good_rate = length(offset, row.is_l2), 0.0
+    for tries in range(MAX_TRIES):
+        step(row, origin, rate, descent, trial[0])
+        rescale(trial[0], distance * (1 - PRECISION), row.is_l2)
+        if ask(oracle, trial)[0] == FOOLED:
+            step(row, trial[0], 0.0, descent, offset)
+            distance, was_quartered = settle(oracle, offset), tries > 0 and good_rate == 0
+            good_rate, rate = rate, rate * 2
+            if was_quartered:
+                break
+        elif good_rate or rate < PRECISION:
+            break
+        else:
+            rate /= 4
+    return distance, min(good_rate, 1.0) if good_rate else FIRST_RATE
+
+
+@njit(cache=True, nogil=True)
+def settle(oracle: Oracle, offset: Floats) -> float:
+    """Shrink an adversarial offset in place to the boundary, by bracketing and bisection."""
+    row = oracle.row
+    trial = np.empty((1, len(offset)), np.float32)
+    width = 0.01
+    while True:
+        step(row, offset, -width, offset, trial[0])
+        if width == 1 or ask(oracle, trial)[0] != FOOLED:
+            break
+        step(row, trial[0], 0.0, offset, offset)
+        width = min(4 * width, 1.0)
+    step(row, offset, 0.0, offset, trial[0])
+    bisect(oracle, trial, 1 - width, int(1 + np.log2(width / PRECISION)), False)
+    step(row, trial[0], 0.0, offset, offset)
+    return keep(row, offset)
