@@ -6,7 +6,10 @@ Every attack is called as `attack(X, y, budget, svm=None, costs=None)` and retur
 from advrepro.flips.alternation import alfa
 from advrepro.flips.baselines import furthest, nearest, one_class, uniform
 from advrepro.flips.defenses import LabelNoiseSVC, SanitizedSVC, retrain
+from advrepro.flips.enumeration import optimum
 from advrepro.flips.kernels import MAX_ROWS
+from advrepro.flips.later import clusters, tilt
+from advrepro.flips.local_search import search
 from advrepro.flips.problem import Flips
 
 __all__ = [
@@ -15,9 +18,13 @@ __all__ = [
     "LabelNoiseSVC",
     "SanitizedSVC",
     "alfa",
+    "clusters",
     "furthest",
     "nearest",
     "one_class",
+    "optimum",
     "retrain",
+    "search",
+    "tilt",
     "uniform",
 ]

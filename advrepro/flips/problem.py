@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,7 +45,7 @@ class Problem:
         svm: Victim = None,
         costs: ArrayLike | None = None,
     ) -> None:
-        self.X = read_rows(X, "X")
+        self.X = _read_rows(X, "X")
         if len(self.X) > MAX_ROWS:
             raise ValueError(f"X has {len(self.X):,} rows, above the limit of {MAX_ROWS:,}.")
         self.classes, self.signs = _read_labels(y, len(self.X))
@@ -70,6 +70,11 @@ class Problem:
         return self.gram.diagonal().copy()
 
     @cached_property
+    def _voters(self) -> np.ndarray:
+        assert self.sanitizer is not None
+        return self.sanitizer.voters(self.X)
+
+    @cached_property
     def clean(self) -> Fit:
         """The SVM trained on the true labels."""
         return self.train(self.signs)
@@ -87,6 +92,13 @@ class Problem:
             raise ValueError("The SVM did not converge: scale the features of X, or lower C.")
         return Fit(weights, outputs, bias, steps)
 
+    def react(self, rows: np.ndarray, start: Fit | None = None, tolerance: float = 0) -> Fit:
+        """The SVM that the learner ends with when `rows` are flipped, after any sanitising."""
+        labels = self.tainted(rows)
+        if self.sanitizer is not None:
+            labels = self.sanitizer.sanitize(labels, self._voters)
+        return self.train(labels, start or self.clean, tolerance)
+
     def tainted(self, rows: np.ndarray) -> np.ndarray:
         """Labels of -1 and +1, with `rows` flipped."""
         signs = self.signs.copy()
@@ -102,16 +114,31 @@ class Problem:
         """Go down `order`, and take each row that the rest of the budget can pay for."""
         costs = self.costs[order]
         count = int(costs.cumsum().searchsorted(self.allowance, side="right"))
-        taken, left = list(range(count)), self.allowance - costs[:count].sum()
-        for position in count + np.flatnonzero(costs[count:] <= left):
-            if costs[position] <= left:
-                taken.append(position)
-                left -= costs[position]
-        return order[taken]
+        left, later = self.allowance - costs[:count].sum(), []
+        for row in order[count:][costs[count:] <= left]:
+            if self.costs[row] <= left:
+                later.append(row)
+                left -= self.costs[row]
+        return np.append(order[:count], later) if later else order[:count]
 
     def by_value(self, gains: np.ndarray) -> np.ndarray:
         """Rows by falling gain per cost; ties go to the earlier row."""
         return np.argsort(-gains / np.maximum(self.costs, 1e-200), kind="stable")
+
+    def held_out(self, X: ArrayLike | None, y: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+        """Checked rows that the learner does not train on, with labels of -1 and +1."""
+        if X is None or y is None:
+            raise ValueError("Pass X_val and y_val together.")
+        rows, labels = _read_rows(X, "X_val"), np.asarray(y)
+        if rows.shape[1] != self.X.shape[1]:
+            raise ValueError(f"X_val has {rows.shape[1]} features, but X has {self.X.shape[1]}.")
+        if len(rows) > MAX_ROWS:
+            raise ValueError(f"X_val has {len(rows):,} rows, above the limit of {MAX_ROWS:,}.")
+        if labels.shape != (len(rows),):
+            raise ValueError(f"Lengths differ: X_val has {len(rows)} rows, y_val {labels.shape}.")
+        if not np.isin(labels, self.classes).all():
+            raise ValueError("y_val holds labels that are not in y.")
+        return rows, np.where(labels == self.classes[1], 1.0, -1.0)
 
     def result(self, rows: np.ndarray, objective: ArrayLike = ()) -> Flips:
         """The attack that flips `rows`."""
@@ -119,7 +146,7 @@ class Problem:
         return Flips(labels, np.asarray(rows, dtype=np.intp), np.asarray(objective, dtype=float))
 
 
-def read_rows(X: ArrayLike, name: str) -> np.ndarray:
+def _read_rows(X: ArrayLike, name: str) -> np.ndarray:
     """A finite matrix of floats. scikit-learn's check would take as long as a small attack."""
     if issparse(X):
         raise TypeError(f"{name} is sparse: pass {name}.toarray().")
@@ -163,3 +190,9 @@ def _read_costs(costs: ArrayLike | None, size: int) -> np.ndarray:
     if (values < 0).any():
         raise ValueError(f"costs must not be negative, but row {values.argmin()} has one that is.")
     return values
+
+
+def check_count(name: str, value: int, least: int) -> None:
+    """Refuse an amount of work that is not a whole number, or is too small."""
+    if not (isinstance(value, Integral) and value >= least):
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -32,6 +32,10 @@ class Fit(NamedTuple):
         """f at each training row."""
         return self.outputs + self.bias
 
+    def error(self, kernel: np.ndarray, signs: np.ndarray) -> float:
+        """The error on other rows, given the kernel from the training rows to them."""
+        return np.count_nonzero((self.weights @ kernel >= -self.bias) != (signs > 0)) / len(signs)
+
 
 class Dual(NamedTuple):
     """The solver's state. `rise` and `fall` hold the value of f that a row pulls toward if its
