@@ -2,13 +2,16 @@
 
 import asyncio
 import hashlib
+import json
 import os
 import subprocess
+import textwrap
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from advrepro.batch import parameters
+from advrepro.names import refuse_unknown
 from advrepro.storage import PACKAGE
 
 # A wheel carries the notebooks inside the package; a checkout has them beside it.
@@ -32,13 +35,22 @@ def find(name: str) -> Path:
     if name.zfill(2) in numbered:
         return numbered[name.zfill(2)]
     stem = name.removeprefix("notebooks/").removesuffix(".ipynb")
-    parameters.refuse_unknown("notebook", [stem], ours)
+    refuse_unknown("notebook", [stem], ours)
     return ours[stem]
 
 
 def tagged(notebook: dict[str, Any], tag: str) -> list[Any]:
     """The cells of a notebook that have a tag."""
     return [cell for cell in notebook["cells"] if tag in cell["metadata"].get("tags", [])]
+
+
+def parameter_types(path: Path) -> dict[str, str]:
+    """The names and types that a notebook's `parameters` cell declares."""
+    try:
+        cells = tagged(json.loads(path.read_bytes()), "parameters")
+        return parameters.declared("".join(cells[0]["source"])) if cells else {}
+    except (ValueError, KeyError, SyntaxError) as error:
+        raise ValueError(f"The parameters of {path} cannot be read: {error}") from error
 
 
 def execute(source: Path, target: Path, values: dict[str, Any], env: dict[str, str]) -> None:
@@ -50,9 +62,10 @@ def execute(source: Path, target: Path, values: dict[str, Any], env: dict[str, s
     import papermill
     from jupyter_client import AsyncKernelManager
     from jupyter_client.kernelspec import KernelSpecManager
+    from nbclient.exceptions import DeadKernelError
 
     class OwnKernel(AsyncKernelManager):
-        async def start_kernel(self, **options: Any) -> None:
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             # With no folders to search, "python3" is this interpreter, not one a user registered.
             self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
             _kernels.append(self)
@@ -60,23 +73,29 @@ def execute(source: Path, target: Path, values: dict[str, Any], env: dict[str, s
             options |= {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
             await super().start_kernel(**options, env=inherited | env)
 
+    started: list[str] = []
     # A backend chosen for scripts would leave the notebook without its figures.
     inherited = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
     # Papermill reads paths as format strings.
     paths = [
         str(path.absolute()).replace("{", "{{").replace("}", "}}") for path in (source, target)
     ]
-    notebook = papermill.execute_notebook(
-        *paths,
-        parameters=values,
-        kernel_name="python3",
-        language="python",
-        kernel_manager_class=OwnKernel,
-        progress_bar=False,
-        request_save_on_cell_execute=False,
-        start_timeout=300,
-        iopub_timeout=60,
-    )
+    try:
+        notebook = papermill.execute_notebook(
+            *paths,
+            parameters=values,
+            kernel_name="python3",
+            language="python",
+            kernel_manager_class=OwnKernel,
+            on_cell_execute=lambda cell, cell_index: started.append(cell.source),
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            start_timeout=300,
+            iopub_timeout=60,
+        )
+    except DeadKernelError as error:
+        cell = f"In [{len(started)}]:\n{textwrap.indent(started[-1], '    ')}" if started else "1"
+        raise RuntimeError(f"The kernel was killed or ran out of memory, in cell {cell}") from error
     tidy(notebook)
     nbformat.write(notebook, target)
 

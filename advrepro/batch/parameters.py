@@ -1,10 +1,9 @@
 """A notebook's parameters: their names and types, and values that arrive as text."""
 
 import ast
-import difflib
 import json
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,15 +19,6 @@ def declared(source: str) -> dict[str, str]:
         for line in ast.parse(source).body
         if isinstance(line, ast.AnnAssign)
     }
-
-
-def refuse_unknown(what: str, names: Iterable[str], known: Collection[str]) -> None:
-    """Raise for the first of `names` that is not known, suggesting the nearest one that is."""
-    for name in names:
-        if name not in known:
-            nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
-            guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
-            raise ValueError(f"Unknown {what} {name!r}.{guess} Choose from: {', '.join(known)}.")
 
 
 def kind_of(*examples: Any) -> str:

@@ -6,7 +6,7 @@ import json
 import os
 import platform
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from advrepro import __version__, datasets
 from advrepro.batch import parameters, units, workers
 from advrepro.batch.progress import ProgressLine
 from advrepro.datasets import Dataset
+from advrepro.names import refuse_unknown
 from advrepro.storage import atomic_path, write_atomically
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Run:
     """
 
     def __init__(self, notebook: str, profile: str = "quick") -> None:
-        parameters.refuse_unknown("profile", [str(profile)], parameters.PROFILES)
+        refuse_unknown("profile", [str(profile)], parameters.PROFILES)
         _refuse_unknown_injected()
         self.notebook, self.profile = notebook, profile
         self.out = Path(out) if (out := os.environ.get("ADVREPRO_OUT")) else None
@@ -83,11 +84,13 @@ class Run:
         self._save_record()
         return value
 
-    def load(self, name: str | Path, label: str | None = None) -> Dataset:
+    def load(
+        self, name: str | Path, label: str | None = None, ignore: Sequence[str] = ()
+    ) -> Dataset:
         """A named set or a file. The quick profile prefers bundled data; the other, whole sets."""
         source = "bundled" if self.profile == "quick" else "full"
         with ProgressLine() as line, contextlib.redirect_stderr(line):
-            data = datasets.load(name, None if label is None else str(label), source)
+            data = datasets.load(name, None if label is None else str(label), source, ignore)
         for note in data.notes:
             print(f"{data.name}: {note}")
         self._record["data"][data.name] = {
@@ -223,4 +226,4 @@ def _refuse_unknown_injected() -> None:
             known := parameters.declared(own)
         ):
             names = re.findall(r"^(\w+) = ", injected, re.MULTILINE)
-            parameters.refuse_unknown("parameter", names, known)
+            refuse_unknown("parameter", names, known)

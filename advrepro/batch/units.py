@@ -55,7 +55,7 @@ def make_units(function: Callable[..., Any], calls: Iterable[dict[str, Any]]) ->
     if not function.__module__.startswith(EXPERIMENTS) or "<" in name:
         raise ValueError(f"{name} is not a module-level function of advrepro.experiments.")
     code = code_fingerprint(function.__module__)
-    references: dict[Dataset, dict[str, str]] = {}
+    references: dict[Dataset, dict[str, Any]] = {}
 
     def describe(value: Any) -> Any:
         if not isinstance(value, Dataset):
@@ -64,6 +64,7 @@ def make_units(function: Callable[..., Any], calls: Iterable[dict[str, Any]]) ->
             references[value] = {"dataset": value.name, "sha256": value.sha256}
             if value.path:
                 references[value] |= {"path": str(value.path), "label": value.label}
+                references[value] |= {"ignore": list(value.ignored)}
         return references[value]
 
     units = []

@@ -15,7 +15,8 @@ class Dataset:
     `positive` is the label that `two_class` sets against the rest, and `svm_range` the range to
     which it scales each feature (None: as they are). Where the source publishes a split, the first
     `n_train` rows are for training. `files` maps each file that was read to its SHA-256. A
-    user's file has a `path`, the name of its `label` column, and `notes` on what was done to it.
+    user's file has a `path`, the name of its `label` column, the columns `ignored`, the 0/1
+    features that stand for `categorical` text, and `notes` on what was done to it.
     """
 
     name: str
@@ -30,6 +31,8 @@ class Dataset:
     label: str = "label"
     path: Path | None = None
     files: dict[str, str] = field(default_factory=dict)
+    ignored: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property

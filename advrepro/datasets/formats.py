@@ -4,11 +4,13 @@ import bz2
 import gzip
 import hashlib
 import lzma
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+DAMAGE = (ValueError, OSError, EOFError, lzma.LZMAError, zlib.error)
 OPENERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
 
 

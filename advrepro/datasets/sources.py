@@ -1,9 +1,7 @@
 """Find a set of the catalogue: in ADVREPRO_DATA, in the package, or by downloading it."""
 
-import lzma
 import os
 import tempfile
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,11 +9,10 @@ import numpy as np
 
 from advrepro.datasets.catalogue import CATALOGUE
 from advrepro.datasets.dataset import Dataset
-from advrepro.datasets.formats import file_hash, read_published
+from advrepro.datasets.formats import DAMAGE, file_hash, read_published
 from advrepro.storage import cache_folder
 
 BUNDLE = Path(__file__).parent / "bundled"
-DAMAGE = (ValueError, OSError, EOFError, lzma.LZMAError, zlib.error)
 
 BREAST_CANCER_FEATURES = (
     *("sample number", "clump thickness", "cell size", "cell shape", "marginal adhesion"),

@@ -1,0 +1,17 @@
+"""The error for a name that a user may have misspelt."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from itertools import islice
+
+SHOWN = 40
+
+
+def refuse_unknown(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Raise for the first of `names` that is not known, suggesting the nearest one that is."""
+    for name in names:
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
+            guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
+            choices = ", ".join(islice(known, SHOWN)) + (", ..." if len(known) > SHOWN else ".")
+            raise ValueError(f"Unknown {what} {name!r}.{guess} Choose from: {choices}")
