@@ -78,7 +78,6 @@ def read_delimited(path: Path, label: str | None) -> pd.DataFrame:
             skipinitialspace=True,
             # Only between commas is 1.234 surely a fraction. Elsewhere, keep the text to judge it.
             dtype={find_label(label, names): str} if sep == "," else str,
-            float_precision="round_trip",
             keep_default_na=False,
             na_values=[""],
             low_memory=False,
@@ -92,14 +91,17 @@ def read_excel(path: Path, label: str | None) -> pd.DataFrame:
     options: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False}
     with pd.ExcelFile(path, engine="openpyxl") as book:
         heads = {
-            sheet: book.parse(sheet, nrows=HEAD_ROWS, **options).astype(str).to_numpy().tolist()
+            sheet: pd.read_excel(book, sheet, nrows=HEAD_ROWS, **options)
+            .astype(str)
+            .to_numpy()
+            .tolist()
             for sheet in book.sheet_names
         }
         labelled = [sheet for sheet, rows in heads.items() if _header(rows, label)[0]]
         if len(labelled) > 1:
             raise ValueError(f"The sheets {labelled} all have the label column. Keep one of them.")
         sheet, line = _find_header(heads, label)
-        table = book.parse(sheet, **options)
+        table = pd.read_excel(book, sheet, **options)
     names = [str(name).strip() for name in table.iloc[line]]
     return table.iloc[line + 1 :].set_axis(names, axis=1).infer_objects()
 
