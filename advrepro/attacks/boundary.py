@@ -27,7 +27,8 @@ from advrepro.attacks.victim import Victim
 from advrepro.inputs import Bounds, Floats, as_rows
 
 N_DRAWS = 100  # in one round of the search for a start
-MAX_EXAMPLES = 1000  # rows of X that are tried as starts when noise fails
+N_BISECTED = 20  # of the draws that fool the model, the faintest
+MAX_EXAMPLES = 1000
 N_WINDOWS = 2**16
 
 # Improves on a start, given the oracle, the start's offset, a noise table and a generator.
@@ -52,7 +53,7 @@ def run_queries(
     def prepare(victim: Victim) -> Search:
         if needs_leads and victim.forest is None:
             scorer_of(victim.model)
-        examples = as_rows(X)[:MAX_EXAMPLES]
+        examples = examples_from(X)
         noise = noise_table(examples.shape[1])
 
         def search(task: Task) -> Candidate:
@@ -73,9 +74,15 @@ def run_queries(
     return run(prepare, model, X, *settings, needs_forest=False)
 
 
+def examples_from(X: ArrayLike) -> Floats:
+    """Rows from all over `X`, to start from when nothing random fools the model."""
+    rows = as_rows(X)
+    return rows[:: 1 + len(rows) // MAX_EXAMPLES]
+
+
 def nearest_start(oracle: Oracle, examples: Floats, rng: Generator) -> Floats:
     """The nearest of a round of random starts; all zeros if none fools the model."""
-    starts = random_starts(oracle, examples, rng, at_least=1, at_most=N_DRAWS)
+    starts = random_starts(oracle, examples, rng, at_least=1, at_most=N_BISECTED)
     distances = [keep(oracle.row, start) for start in starts]
     return starts[np.argmin(distances)] if distances else np.zeros_like(oracle.row.x)
 

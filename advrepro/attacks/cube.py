@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from advrepro.attacks.boundary import bisect, gaussian, run_queries
 from advrepro.attacks.contract import Result, check_counts
-from advrepro.attacks.oracle import FOOLED, Oracle, ask, focus, keep, length
+from advrepro.attacks.oracle import FOOLED, Oracle, ask, assign, focus, keep, length
 from advrepro.inputs import Bounds, Floats
 
 N_RADII, N_STEPS = 10, 100
@@ -50,7 +50,7 @@ def _search(oracle: Oracle, start: Floats, noise: Floats, rng: Generator, n_walk
     row = oracle.row
     walkers = np.empty((n_walks, len(start)), np.float32)
     for walker in walkers:
-        _copy(start, walker)
+        assign(walker, start)
     # With no start, the first ball is all of the bounds: margins may lead where noise did not.
     low, high = 0.0, length(start, False) or 2.0
     for _ in range(N_RADII):
@@ -65,9 +65,9 @@ def _search(oracle: Oracle, start: Floats, noise: Floats, rng: Generator, n_walk
         bisect(oracle, found, 0.0, 10, True)
         keep(row, found[0])
         high = length(found[0], False)
-        low = min(low, high / 2) if low >= high else low
+        low = low if low < high else high / 2  # a radius that failed was only bad luck
         for walker in range(n_walks):
-            _copy(walkers[winner], walkers[walker])
+            assign(walkers[walker], walkers[winner])
 
 
 @register_jitable
@@ -95,7 +95,7 @@ def _walk(oracle: Oracle, walkers: Floats, radius: float, noise: Floats, rng: Ge
         for index in range(len(walkers)):
             if answers[index] < leads[index]:
                 leads[index] = answers[index]
-                _copy(trials[index], walkers[index])
+                assign(walkers[index], trials[index])
             if answers[index] == FOOLED:
                 return index
     return -1
@@ -105,16 +105,10 @@ def _walk(oracle: Oracle, walkers: Floats, radius: float, noise: Floats, rng: Ge
 def _put_back(oracle: Oracle, found: Floats) -> None:
     """Reset each feature of the one offset in `found` whose reset leaves the model fooled."""
     ends = np.zeros((2, found.shape[1]), np.float32)
-    _copy(found[0], ends[1])
+    assign(ends[1], found[0])
     oracle = focus(oracle, ends)
     for feature in range(found.shape[1]):
         if found[0, feature]:
             found[0, feature] = 0
             if ask(oracle, found)[0] != FOOLED:
                 found[0, feature] = ends[1, feature]
-
-
-@register_jitable
-def _copy(source: Floats, target: Floats) -> None:
-    for feature in range(len(source)):
-        target[feature] = source[feature]

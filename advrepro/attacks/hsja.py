@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 
 from advrepro.attacks.boundary import bisect, gaussian, rescale, run_queries, step
 from advrepro.attacks.contract import Result
-from advrepro.attacks.oracle import FOOLED, Oracle, ask, focus, keep
+from advrepro.attacks.oracle import FOOLED, Oracle, ask, focus, keep, length
 from advrepro.inputs import Bounds, Floats
 
 FIRST_PROBES, MAX_PROBES = 100, 1000
-MAX_HALVINGS = 25
+N_BISECTIONS, MAX_HALVINGS = 14, 25
+# The probes' distance from the boundary point, as a share of its L2 length. The paper's share, one
+# over the number of features, shows a single face of a forest's staircase rather than its slope.
+REACH = 0.2
 
 
 def hsja(
@@ -42,19 +45,15 @@ def hsja(
 
 @njit(cache=True, nogil=True)
 def _walk(oracle: Oracle, start: Floats, noise: Floats, rng: Generator) -> None:
-    row, n_features = oracle.row, len(start)
-    tolerance = min(n_features ** (-1.5 if row.is_l2 else -2.0), 1e-3)
-    n_halvings = int(1 - np.log2(tolerance))
-    here, trial = np.empty((1, n_features), np.float32), np.empty((1, n_features), np.float32)
-    step(row, start, 0.0, start, here[0])
-    rounds = 0
+    row, rounds = oracle.row, 0
+    here = start.reshape(1, -1)
+    trial = here.copy()
     while row.queries_left[0]:
         rounds += 1
-        bisect(oracle, here, 0.0, n_halvings, not row.is_l2)
+        bisect(oracle, here, 0.0, N_BISECTIONS, not row.is_l2)
         distance = keep(row, here[0])
         n_probes = min(int(FIRST_PROBES * np.sqrt(rounds)), MAX_PROBES)
-        reach = 0.1 if rounds == 1 else distance / n_features
-        normal = _normal(oracle, here[0], reach, n_probes, noise, rng)
+        normal = _normal(oracle, here[0], n_probes, noise, rng)
         size = distance / np.sqrt(rounds)
         for _ in range(MAX_HALVINGS):
             step(row, here[0], size, normal, trial[0])
@@ -65,14 +64,13 @@ def _walk(oracle: Oracle, start: Floats, noise: Floats, rng: Generator) -> None:
 
 
 @register_jitable
-def _normal(
-    oracle: Oracle, offset: Floats, reach: float, n_probes: int, noise: Floats, rng: Generator
-) -> Floats:
-    """The direction in which probes at about `reach` fool the model, with length 1."""
+def _normal(oracle: Oracle, offset: Floats, n_probes: int, noise: Floats, rng: Generator) -> Floats:
+    """The direction in which probes around `offset` fool the model, with length 1."""
     row, n_features = oracle.row, len(offset)
     probes = np.empty((n_probes, n_features), np.float32)
+    size = REACH * length(offset, True) / np.sqrt(n_features)
     for probe in probes:
-        step(row, offset, reach / np.sqrt(n_features), gaussian(noise, rng), probe)
+        step(row, offset, size, gaussian(noise, rng), probe)
     answers = ask(focus(oracle, probes), probes)
     n_fooled = 0
     for answer in answers:

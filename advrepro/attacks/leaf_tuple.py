@@ -1,6 +1,7 @@
 """A cell of a forest's grid, with its leaf in each tree and its margins, kept up as it moves.
 
-A move re-routes only the trees whose path runs through a split that it crosses.
+A move re-routes only the trees whose path runs through a split that it crosses. These functions
+allocate nothing, so `_nrt=False` spares them numba's reference counting.
 """
 
 from typing import NamedTuple
@@ -159,6 +160,15 @@ def tighten(state: LeafTuple) -> float:
 def face_of(home: int, position: int) -> int:
     """The first split that a moved feature meets on its way home."""
     return position - 1 if position > home else position
+
+
+@register_jitable(_nrt=False)
+def overshoot(state: LeafTuple, rival: int) -> float:
+    """How far `rival` is ahead of the row's class, summed over the views."""
+    total = 0.0
+    for first in range(0, len(state.margin), state.forest.n_classes):
+        total += state.margin[first + rival] - state.margin[first + state.label]
+    return total
 
 
 @register_jitable(_nrt=False)

@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from advrepro.attacks.boundary import MAX_EXAMPLES, random_starts
+from advrepro.attacks.boundary import examples_from, random_starts
 from advrepro.attacks.contract import Candidate, Result, Search, Task, check_counts, run
 from advrepro.attacks.leaf_tuple import (
     LeafTuple,
@@ -17,18 +17,22 @@ from advrepro.attacks.leaf_tuple import (
     is_fooled,
     leaf_tuple,
     move,
+    overshoot,
     plant,
     tighten,
     wiring_of,
 )
 from advrepro.attacks.oracle import oracle_for, points_at
-from advrepro.attacks.proof.grid import Grid, Ints, distance_to, locate, point_in, shift
+from advrepro.attacks.proof.grid import Grid, Ints, Site, distance_to, locate, point_in, shift
 from advrepro.attacks.victim import Victim
-from advrepro.inputs import Bounds, Floats, as_rows
+from advrepro.inputs import Bounds, Floats
 from advrepro.trees.predict import labels
 
-MAX_ESCAPES, N_DRAWS = 20, 300
-PATIENCE = 2
+N_ESCAPES, N_LAST_ESCAPES = 3, 40  # for each start, and then for the best of them
+MAX_DRAWS, N_MORE_DRAWS = 300, 20  # to find an escape, and then to find a better one
+# Until the last search, Linf leaves features alone that have moved less than this share of the
+# radius: bringing them home takes most of the time, and spends margin that the others need.
+WORTH_MOVING = 0.8
 CAUTION = 1e-3  # a lead that no rounding of float32 sums can undo
 
 
@@ -49,14 +53,14 @@ def lt(
 
     Each of `n_starts` searches begins in a random adversarial cell, and crosses one face at a
     time toward the row, at most `max_moves` times. When it is stuck, it jumps to a random
-    adversarial cell nearby.
+    adversarial cell nearby. The best cell of all gets a last, longer search.
     """
     check_counts(n_starts=n_starts, max_moves=max_moves)
 
     def prepare(victim: Victim) -> Search:
         forest = victim.forest
         assert forest is not None
-        (grid, wiring), examples = wiring_of(forest), as_rows(X)[:MAX_EXAMPLES]
+        (grid, wiring), examples = wiring_of(forest), examples_from(X)
 
         def search(task: Task) -> Candidate:
             rng = np.random.default_rng(task.seed)
@@ -79,14 +83,16 @@ def _search(
     state: LeafTuple, grid: Grid, x: Floats, starts: Floats, max_moves: int, rng: Generator
 ) -> Floats:
     """The nearest adversarial point that is reached from any of `starts`."""
-    site, rivals = state.site, labels(state.forest, starts)
-    best, best_distance = starts[0], np.inf
-    for start in range(len(starts)):
+    site, best, best_distance = state.site, starts[0], np.inf
+    for index in range(len(starts) + 1):
+        is_last = index == len(starts)
+        start = best if is_last else starts[index]
+        rival = labels(state.forest, start.reshape(1, -1))[0]
         for caution in (0.0, CAUTION):
-            plant(state, grid, starts[start], rivals[start], caution)
-            cell = _explore(state, max_moves, rng)
+            plant(state, grid, start, rival, caution)
+            cell = _explore(state, rival, is_last, max_moves, rng)
             distance = distance_to(site, cell)
-            if distance >= best_distance:
+            if distance > best_distance:
                 break
             # The search adds up leaves in its own order, so a near tie can go the other way.
             point = point_in(grid, site, x, cell)
@@ -97,54 +103,52 @@ def _search(
 
 
 @register_jitable
-def _explore(state: LeafTuple, moves_left: int, rng: Generator) -> Ints:
-    """Descend, and escape by noise for as long as that helps; return the nearest cell seen."""
-    best, best_distance, failures = state.cell.copy(), np.inf, 0
-    for _ in range(1 + MAX_ESCAPES):
-        moves_left = _descend(state, moves_left)
+def _explore(state: LeafTuple, rival: int, is_last: bool, moves_left: int, rng: Generator) -> Ints:
+    """Descend and escape in turns; return the nearest cell seen."""
+    best, best_distance = state.cell.copy(), np.inf
+    share = 0.0 if is_last or state.site.is_l2 else WORTH_MOVING
+    for escapes_left in range(N_LAST_ESCAPES if is_last else N_ESCAPES, -1, -1):
+        moves_left = _descend(state, share, moves_left)
         distance = distance_to(state.site, state.cell)
         if distance < best_distance:
-            best, best_distance, failures = state.cell.copy(), distance, 0
-        else:
-            failures += 1
-        if failures == PATIENCE or not moves_left or not _escape(state, best, rng):
+            best, best_distance = state.cell.copy(), distance
+        if not (escapes_left and moves_left and _escape(state, best, rival, rng)):
             break
     return best
 
 
 @register_jitable
-def _descend(state: LeafTuple, moves_left: int) -> int:
-    """Cross faces, of the most moved feature first, until none can be; return the moves left."""
+def _descend(state: LeafTuple, share: float, moves_left: int) -> int:
+    """Cross a face of the most moved feature that allows it, until none does.
+
+    Features below `share` of the radius are left alone. The result is the number of moves left.
+    """
     cell, gap, home = state.cell, state.site.gap, state.site.home
-    # A feature that was stuck waits until the others have had their turn.
-    stuck_at = np.empty(len(cell), np.int64)
-    stuck_at.fill(-1)
-    before, sweep, has_moved = cell.copy(), 0, False
-    tighten(state)
+    before, shifts, has_moved = cell.copy(), np.empty(len(cell)), True
+    radius = squares = 0.0
     while moves_left:
-        chosen, chosen_shift, radius, squares = -1, 0.0, 0.0, 0.0
+        if has_moved:
+            radius, squares = 0.0, tighten(state)
+            for feature in range(len(cell)):
+                before[feature] = cell[feature]
+                shifts[feature] = shift(gap, home[feature], cell[feature])
+                radius = max(radius, shifts[feature])
+        chosen, largest = -1, share * radius
         for feature in range(len(cell)):
-            before[feature] = cell[feature]
-            moved = shift(gap, home[feature], cell[feature])
-            radius, squares = max(radius, moved), squares + moved**2
-            if moved > chosen_shift and stuck_at[feature] != sweep:
-                chosen, chosen_shift = feature, moved
+            if shifts[feature] > largest:
+                chosen, largest = feature, shifts[feature]
         if chosen < 0:
-            if not has_moved:
-                break
-            sweep, has_moved = sweep + 1, False
-            continue
+            break
         # Linf ranks cells by radius, then by how many features reach it, then by L2.
         if state.site.is_l2:
-            radius = np.inf
-        elif chosen_shift == radius:
-            squares = np.inf
-        if _cross(state, chosen, radius, squares):
-            tighten(state)
-            moves_left, has_moved = moves_left - 1, True
+            has_moved = _cross(state, chosen, np.inf, squares)
+        else:
+            has_moved = _cross(state, chosen, radius, np.inf if largest == radius else squares)
+        if has_moved:
+            moves_left -= 1
         else:
             go_to(state, before)
-            stuck_at[chosen] = sweep
+            shifts[chosen] = 0
     return moves_left
 
 
@@ -200,27 +204,43 @@ def _other_leaves(state: LeafTuple, root: int, fixed: int, radius: float, spare:
 
 
 @register_jitable
-def _escape(state: LeafTuple, origin: Ints, rng: Generator) -> bool:
-    """Shake a tenth of the features, within the Linf ball of `origin`, until it fools the model."""
-    gap, home, box = state.site.gap, state.site.home, state.site.box
+def _escape(state: LeafTuple, origin: Ints, rival: int, rng: Generator) -> bool:
+    """Move by noise to another adversarial cell in the Linf ball of `origin`, if one turns up.
+
+    A few more draws look for a cell with more margin to spare, which the next descent can spend.
+    """
     radius = 0.0
     for feature in range(len(origin)):
-        radius = max(radius, shift(gap, home[feature], origin[feature]))
-    for _ in range(N_DRAWS):
-        shaken, is_new = origin.copy(), False
-        for _ in range(1 + len(origin) // 10):
-            feature = int(rng.random() * len(origin))
-            target = shift(gap, home[feature], origin[feature])
-            target *= 1 if origin[feature] > home[feature] else -1
-            target += 2 * radius * rng.standard_normal()
-            position, reach = np.int64(home[feature]), min(abs(target), radius)
-            while target > 0 and position < box[1, feature] and gap[position] <= reach:
-                position += 1
-            while target < 0 and position > box[0, feature] and gap[position - 1] <= reach:
-                position -= 1
-            shaken[feature], is_new = position, is_new or position != origin[feature]
-        if is_new:
-            go_to(state, shaken)
-            if is_fooled(state):
-                return True
-    return False
+        radius = max(radius, shift(state.site.gap, state.site.home[feature], origin[feature]))
+    best_overshoot, draws_left = -np.inf, MAX_DRAWS
+    while draws_left:
+        draws_left -= 1
+        shaken = origin.copy()
+        if not _shake(state.site, shaken, radius, rng):
+            continue
+        go_to(state, shaken)
+        if is_fooled(state) and overshoot(state, rival) > best_overshoot:
+            if best_overshoot == -np.inf:
+                draws_left = N_MORE_DRAWS
+            origin, best_overshoot = shaken, overshoot(state, rival)
+    go_to(state, origin)
+    return best_overshoot > -np.inf
+
+
+@register_jitable
+def _shake(site: Site, cell: Ints, radius: float, rng: Generator) -> bool:
+    """Add noise to a tenth of the features, within `radius`; return whether the cell changed."""
+    gap, home, box, has_changed = site.gap, site.home, site.box, False
+    for _ in range(1 + len(cell) // 10):
+        feature = int(rng.random() * len(cell))
+        target = shift(gap, home[feature], cell[feature])
+        target *= 1 if cell[feature] > home[feature] else -1
+        target += 2 * radius * rng.standard_normal()
+        position, reach = np.int64(home[feature]), min(abs(target), radius)
+        while target > 0 and position < box[1, feature] and gap[position] <= reach:
+            position += 1
+        while target < 0 and position > box[0, feature] and gap[position - 1] <= reach:
+            position -= 1
+        has_changed |= position != cell[feature]
+        cell[feature] = position
+    return has_changed

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from advrepro.attacks.boundary import bisect, gaussian, rescale, run_queries, step
 from advrepro.attacks.contract import Result
-from advrepro.attacks.oracle import FOOLED, Oracle, ask, keep, length
+from advrepro.attacks.oracle import FOOLED, Oracle, ask, assign, keep, length
 from advrepro.inputs import Bounds, Floats
 
 N_DIFFERENCES, DIFFERENCE_STEP = 5, 0.01
@@ -102,7 +102,7 @@ def line_search(
         step(row, origin, rate, descent, trial[0])
         rescale(trial[0], distance * (1 - PRECISION), row.is_l2)
         if ask(oracle, trial)[0] == FOOLED:
-            step(row, trial[0], 0.0, descent, offset)
+            step(row, trial[0], 0.0, descent, offset)  # no step, only the clipping
             distance, was_quartered = settle(oracle, offset), tries > 0 and good_rate == 0
             good_rate, rate = rate, rate * 2
             if was_quartered:
@@ -124,9 +124,7 @@ def settle(oracle: Oracle, offset: Floats) -> float:
         step(row, offset, -width, offset, trial[0])
         if width == 1 or ask(oracle, trial)[0] != FOOLED:
             break
-        step(row, trial[0], 0.0, offset, offset)
+        assign(offset, trial[0])
         width = min(4 * width, 1.0)
-    step(row, offset, 0.0, offset, trial[0])
-    bisect(oracle, trial, 1 - width, int(1 + np.log2(width / PRECISION)), False)
-    step(row, trial[0], 0.0, offset, offset)
+    bisect(oracle, offset.reshape(1, -1), 1 - width, int(1 + np.log2(width / PRECISION)), False)
     return keep(row, offset)

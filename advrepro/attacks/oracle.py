@@ -56,7 +56,9 @@ class Oracle(NamedTuple):
 @contextmanager
 def oracle_for(victim: Victim, task: Task, gives_leads: bool = False) -> Iterator[Oracle]:
     """An oracle with no queries left; the caller grants them."""
-    offsets = ((side.astype(float) - task.x) * task.scale for side in (task.lower, task.upper))
+    # A little too far, since a split can lie on a bound and rounding must not stop short of it.
+    reach = task.scale * (1 + 1e-6)
+    offsets = ((side.astype(float) - task.x) * reach for side in (task.lower, task.upper))
     span, least, most = np.array([1 / task.scale, *offsets], np.float32)
     progress = np.zeros(1, np.int64), np.full(1, np.inf), np.zeros_like(task.x)
     row = Row(
@@ -135,9 +137,15 @@ def keep(row: Row, offset: Floats) -> float:
     distance = length(offset, row.is_l2)
     if distance < row.best_distance[0]:
         row.best_distance[0] = distance
-        for feature in range(len(offset)):
-            row.best[feature] = offset[feature]
+        assign(row.best, offset)
     return distance
+
+
+@register_jitable
+def assign(target: Floats, source: Floats) -> None:
+    """`target[:] = source`, which takes numba seconds to compile."""
+    for feature in range(len(source)):
+        target[feature] = source[feature]
 
 
 @register_jitable

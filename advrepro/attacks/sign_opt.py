@@ -13,7 +13,8 @@ from advrepro.attacks.opt import FIRST_RATE, line_search, nudges, settle
 from advrepro.attacks.oracle import FOOLED, Oracle, ask, focus
 from advrepro.inputs import Bounds, Floats
 
-N_SIGNS, SIGN_STEP = 200, 0.001
+N_SIGNS = 200
+SIGN_STEP = 0.03  # the paper's 0.001 shows a single face of a forest's staircase, not its slope
 
 
 def sign_opt(
