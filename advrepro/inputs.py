@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 Bounds = tuple[ArrayLike, ArrayLike]
@@ -12,7 +13,7 @@ Floats = NDArray[np.float32]
 
 def as_rows(X: Any) -> Floats:
     """`X` as a C-ordered float32 matrix."""
-    if hasattr(X, "tocsr") or hasattr(X, "sparse"):
+    if issparse(X):
         raise ValueError(
             "X is sparse. XGBoost reads a sparse matrix's zeros as missing values, so the same "
             "rows get other predictions when dense. Train and attack on X.toarray()."
@@ -52,6 +53,6 @@ def check_columns(X: Any, n_features: int, names: Any) -> None:
         for given, expected in zip(X.columns, names, strict=True):
             if str(given) != str(expected):
                 raise ValueError(
-                    f"X has column {given!r} where the model has {expected!r}. "
+                    f"X has column {given!r} where the model has {str(expected)!r}. "
                     "Pass the model's columns, in its order."
                 )

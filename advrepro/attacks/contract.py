@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,6 +87,13 @@ def check_counts(**counts: Any) -> None:
             raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}.")
 
 
+def check_positive(**limits: Any) -> None:
+    """Refuse a limit that is not a number above 0; infinity is one."""
+    for name, limit in limits.items():
+        if not isinstance(limit, Real) or not float(limit) > 0:
+            raise ValueError(f"{name} must be a number above 0, not {limit!r}.")
+
+
 def run(
     prepare: Callable[[Victim], Search],
     model: Any,
@@ -129,7 +136,7 @@ def run(
     todo = np.flatnonzero(victim.predict(rows) == labels) if len(rows) else np.arange(0)
     pool = ThreadPoolExecutor(effective_n_jobs(n_jobs))
     try:
-        outcomes = dict(zip(todo, pool.map(attack, todo), strict=True))
+        outcomes = dict(zip(todo.tolist(), pool.map(attack, todo), strict=True))
     finally:
         pool.shutdown(cancel_futures=True)  # an interrupt waits for the current row only
     return _judge(victim, rows, labels, outcomes)

@@ -32,11 +32,11 @@ class Victim(NamedTuple):
             answers = self.model.inplace_predict(X, validate_features=False)
         else:
             answers = self.call(self.model.predict, X)
-        if answers.ndim == 2:
+        if answers.size > len(X):
             return answers.argmax(axis=1)
         if isinstance(self.model, Booster):
             return (answers > 0.5 if len(self.classes) == 2 else answers).astype(np.int64)
-        return (answers[:, None] == self.classes).argmax(axis=1)
+        return (answers.reshape(-1, 1) == self.classes).argmax(axis=1)
 
     def call(self, method: Callable[[Any], Any], X: Floats) -> NDArray[Any]:
         """Call one of the model's methods on `X`, under the column names that it was fitted on."""
