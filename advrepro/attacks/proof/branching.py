@@ -138,7 +138,8 @@ def refute(
         if distance <= radius and leads(diagram, dual).min() >= 0:
             point = point_in(row.grid, site, row.x, cell)
             row.work[0] -= len(row.forest.root)
-            if found := fools(row, point):
+            found = fools(row, point)
+            if found:
                 row.distance[0], radius = distance, SHRINK * distance
                 for feature in range(len(point)):
                     row.point[feature] = point[feature]
