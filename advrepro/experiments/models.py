@@ -3,6 +3,7 @@
 import hashlib
 import time
 from functools import partial
+from math import isqrt
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,9 +71,14 @@ def defense(data: Dataset, kind: str) -> SymmetryDefense:
     """The defence of this kind, "inversion" or "group", before it has adopted a model."""
     if kind == "inversion":
         return InversionDefense(XGBClassifier())
-    if data.image_shape is None:
-        raise ValueError(f"The four-view defence needs images, and {data.name} has none.")
-    return GroupDefense(XGBClassifier(), data.image_shape)
+    return GroupDefense(XGBClassifier(), image_shape(data))
+
+
+def image_shape(data: Dataset) -> tuple[int, int]:
+    """How to see a row as an image. A table's row is a square if it fills one, or else a strip."""
+    n_features = data.X.shape[1]
+    side = isqrt(n_features)
+    return data.image_shape or ((side, side) if side**2 == n_features else (1, n_features))
 
 
 def trained(data: Dataset, kind: str, small: bool = False) -> Trained:
