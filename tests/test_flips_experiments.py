@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC
 
 from advrepro import datasets
 from advrepro.experiments import flip_claims, flip_sweeps, flip_tables, flip_trials
@@ -42,6 +44,14 @@ def test_flips_to_chance_is_the_first_budget_at_half(data):
     svm, needed = make_svm("rbf", draw), round(100 * shares["alfa"])
     errors = [draw.error(svm, flip_trials.taint("alfa", draw, k, svm)) for k in range(needed + 1)]
     assert max(errors[:-1]) < 0.5 <= errors[-1]
+
+
+def test_tuning_picks_what_grid_search_picks(data):
+    [(_, draw, _)] = repeat(data, 100, 1, seed=0)
+    settings = {"C": [1, 10, 100], "gamma": np.array([0.25, 1, 4, 16]) / draw.X.shape[1]}
+    expected = GridSearchCV(SVC(), settings).fit(draw.X, draw.y).best_params_
+    svm = make_svm("tuned", draw)
+    assert expected == {"C": svm.C, "gamma": svm.gamma}
 
 
 def test_summary_averages_sets_within_a_repetition():

@@ -68,6 +68,10 @@ def test_duplicate_rows_work_and_inputs_stay_unchanged(attack, kernel, rows):
     assert not hasattr(svm, "support_")
 
 
+def test_labels_may_be_a_frame_of_one_column():
+    assert flips.alfa(X, pd.DataFrame({"label": y}), 3).y.tolist() == flips.alfa(X, y, 3).y.tolist()
+
+
 @every_attack
 def test_two_rows_work(attack):
     assert len(attack([[0.0], [1.0]], ["a", "b"], 1).flipped) == 1

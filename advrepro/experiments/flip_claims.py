@@ -11,6 +11,10 @@ from advrepro.experiments.claims import (
     verdict,
 )
 
+BUNDLED_SETS = ["dna", "letter", "satimage"]
+PAPER_SETS = sorted(
+    [*BUNDLED_SETS, "a9a", "acoustic", "connect-4", "covtype", "gisette", "ijcnn1", "seismic"]
+)
 BASELINES = ["uniform", "nearest", "furthest"]
 PATTERN_ERRORS = {"linear": (0.032, 0.324), "parabolic": (0.051, 0.408)}  # Clean, then under ALFA.
 COVTYPE_SHARES = {"alfa": (0.022, 0.01), "uniform": (0.066, 0.02), "nearest": (0.558, 0.08)}

@@ -1,16 +1,19 @@
 """The training and test sets of the ALFA paper: two synthetic patterns, and balanced samples."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
 from advrepro.datasets.dataset import Dataset
 from advrepro.datasets.views import two_class
 from advrepro.flips.defenses import retrain
+from advrepro.flips.problem import Problem
 
 PATTERNS = ("linear", "parabolic")
 TEST_ROWS = 800
@@ -70,9 +73,22 @@ def repeat(
 
 
 def make_svm(learner: str, draw: Draw) -> SVC:
-    """The paper's "linear" or "rbf" SVM, or an RBF SVM "tuned" on the true training labels."""
+    """The paper's "linear" or "rbf" SVM, or an RBF SVM "tuned" on the true training labels.
+
+    Tuning is five-fold cross-validation; of equal settings the smoothest wins.
+    """
     if learner != "tuned":
         return SVC(kernel=learner, gamma="auto")
-    settings = {"C": [1, 10, 100], "gamma": np.array([0.25, 1, 4, 16]) / draw.X.shape[1]}
-    tuning = GridSearchCV(SVC(), settings, cv=StratifiedKFold(5), refit=False)
-    return SVC(**tuning.fit(draw.X, draw.y).best_params_)
+    X, y = draw.X, draw.y
+    errors: Counter[tuple[int, float]] = Counter()
+    folds = list(StratifiedKFold(5).split(X, y))
+    for gamma, (train, test) in product(np.array([0.25, 1, 4, 16]) / X.shape[1], folds):
+        # One Gram matrix serves every C, which makes this many times faster than GridSearchCV.
+        problem = Problem(X[train], y[train], 0, SVC(gamma=gamma))
+        to_test = problem.kernel(X[train], X[test])
+        for C in (1, 10, 100):
+            problem.C = float(C)
+            error = problem.train(problem.signs).error(to_test, y[test])
+            errors[C, float(gamma)] += round(error * len(test))
+    C, gamma = min(sorted(errors), key=errors.__getitem__)
+    return SVC(C=C, gamma=gamma)

@@ -49,6 +49,14 @@ def percentages(summary: pd.DataFrame, index: list[str], columns: list[str]) -> 
     return cells.pivot_table("text", index, columns, aggfunc="first", sort=False)
 
 
+def with_missing(table: pd.DataFrame, unavailable: Iterable[str]) -> pd.DataFrame:
+    """A table whose index starts with the data set, with a row for each that could not be had."""
+    table = table.copy()
+    for name in unavailable:
+        table.loc[(name, *[""] * (table.index.nlevels - 1)), :] = "not run: data unavailable"
+    return table
+
+
 def damage_ratio(errors: pd.DataFrame, attack: str) -> Estimate:
     """An attack's mean rise in error over ALFA's, with the delta method's 95% interval."""
     means = errors.pivot_table("error", "repetition", "attack")

@@ -22,10 +22,9 @@ class Kernel(NamedTuple):
             return A @ B.T.copy()
         # Centring keeps a large common offset from cancelling the distances' digits.
         centre = A.mean(axis=0)
-        A, B = A - centre, B - centre
-        # Two more columns fold the squared lengths into the product.
-        left = np.column_stack([2 * A, np.einsum("ij,ij->i", A, A), np.ones(len(A))]) * self.gamma
-        right = np.vstack([B.T, -np.ones(len(B)), -np.einsum("ij,ij->i", B, B)])
+        # (a, -|a|^2 / 2, 1) . (b, 1, -|b|^2 / 2) is -|a - b|^2 / 2, in one matrix product.
+        left, right = _lifted(A, centre, -2), _lifted(B, centre, -1).T.copy()
+        left *= 2 * self.gamma
         matrix = np.empty((len(A), len(B)))
         height = max(64, BLOCK_ENTRIES // len(B))
         for top in range(0, len(A), height):
@@ -35,8 +34,7 @@ class Kernel(NamedTuple):
 
     def gram(self, X: np.ndarray, noise_rate: float = 0.0) -> np.ndarray:
         """The training matrix. LN-SVM shrinks it off the diagonal, for an assumed rate of flips."""
-        if len(X) > MAX_ROWS:
-            raise ValueError(f"X has {len(X):,} rows, above the limit of {MAX_ROWS:,}; sample it.")
+        check_size(X, "X")
         if not 0 <= noise_rate < 0.5:
             raise ValueError(f"noise_rate must be at least 0 and below 0.5, not {noise_rate!r}.")
         gram = self(X, X)
@@ -45,6 +43,20 @@ class Kernel(NamedTuple):
             gram *= 1 - 4 * noise_rate * (1 - noise_rate)
             np.fill_diagonal(gram, diagonal)
         return gram
+
+
+def _lifted(X: np.ndarray, centre: np.ndarray, column: int) -> np.ndarray:
+    """Centred rows and two columns of ones, of which `column` is replaced by -|x|^2 / 2."""
+    lifted = np.ones((len(X), X.shape[1] + 2))
+    centred = np.subtract(X, centre, out=lifted[:, :-2])
+    lifted[:, column] = np.einsum("ij,ij->i", centred, centred) / -2
+    return lifted
+
+
+def check_size(X: np.ndarray, name: str) -> None:
+    """Refuse more rows than a kernel matrix can be expected to hold."""
+    if len(X) > MAX_ROWS:
+        raise ValueError(f"{name} has {len(X):,} rows, above the limit of {MAX_ROWS:,}: sample it.")
 
 
 def svm_or_default(svm: SVC | None) -> SVC:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from numbers import Integral, Real
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +11,10 @@ from sklearn.svm import SVC
 
 from advrepro.flips import smo
 from advrepro.flips.defenses import LabelNoiseSVC, SanitizedSVC
-from advrepro.flips.kernels import MAX_ROWS, kernel_of, svm_or_default
+from advrepro.flips.kernels import check_size, kernel_of, svm_or_default
 from advrepro.flips.smo import Fit
 
-Victim = SVC | LabelNoiseSVC | SanitizedSVC | None
+Victim: TypeAlias = SVC | LabelNoiseSVC | SanitizedSVC | None
 Seed = int | np.random.Generator | None
 
 MAX_WORK = 4 * 10**10  # Solver steps times rows, for one fit: about half a minute.
@@ -46,11 +46,9 @@ class Problem:
         costs: ArrayLike | None = None,
     ) -> None:
         self.X = _read_rows(X, "X")
-        if len(self.X) > MAX_ROWS:
-            raise ValueError(f"X has {len(self.X):,} rows, above the limit of {MAX_ROWS:,}.")
         self.classes, self.signs = _read_labels(y, len(self.X))
         self.costs = _read_costs(costs, len(self.X))
-        if not (isinstance(budget, Real) and budget >= 0):
+        if not (isinstance(budget, int | float | np.integer | np.floating) and budget >= 0):
             raise ValueError(f"budget must be a non-negative number, not {budget!r}.")
         self.budget = float(budget)
 
@@ -129,13 +127,10 @@ class Problem:
         """Checked rows that the learner does not train on, with labels of -1 and +1."""
         if X is None or y is None:
             raise ValueError("Pass X_val and y_val together.")
-        rows, labels = _read_rows(X, "X_val"), np.asarray(y)
+        rows = _read_rows(X, "X_val")
+        labels = _read_column(y, "y_val", len(rows))
         if rows.shape[1] != self.X.shape[1]:
             raise ValueError(f"X_val has {rows.shape[1]} features, but X has {self.X.shape[1]}.")
-        if len(rows) > MAX_ROWS:
-            raise ValueError(f"X_val has {len(rows):,} rows, above the limit of {MAX_ROWS:,}.")
-        if labels.shape != (len(rows),):
-            raise ValueError(f"Lengths differ: X_val has {len(rows)} rows, y_val {labels.shape}.")
         if not np.isin(labels, self.classes).all():
             raise ValueError("y_val holds labels that are not in y.")
         return rows, np.where(labels == self.classes[1], 1.0, -1.0)
@@ -156,6 +151,7 @@ def _read_rows(X: ArrayLike, name: str) -> np.ndarray:
         raise ValueError(f"{name} must hold numbers only: {error}") from error
     if rows.ndim != 2 or rows.size == 0:
         raise ValueError(f"{name} must be a 2-D array of rows by features, not {rows.shape}.")
+    check_size(rows, name)
     if not np.isfinite(rows).all():
         row, column = np.argwhere(~np.isfinite(rows))[0]
         raise ValueError(f"{name} holds NaN or infinity, first at row {row}, column {column}.")
@@ -164,10 +160,15 @@ def _read_rows(X: ArrayLike, name: str) -> np.ndarray:
     return rows
 
 
+def _read_column(values: ArrayLike, name: str, size: int) -> np.ndarray:
+    column = np.asarray(values)
+    if column.shape not in [(size,), (size, 1)]:
+        raise ValueError(f"Lengths differ: {name} has shape {column.shape}, for {size} rows.")
+    return column.ravel()
+
+
 def _read_labels(y: ArrayLike, size: int) -> tuple[np.ndarray, np.ndarray]:
-    labels = np.asarray(y)
-    if labels.shape != (size,):
-        raise ValueError(f"Lengths differ: X has {size} rows, but y has shape {labels.shape}.")
+    labels = _read_column(y, "y", size)
     try:
         if (labels != labels).any():
             raise ValueError("y holds missing labels (NaN).")
@@ -182,9 +183,7 @@ def _read_labels(y: ArrayLike, size: int) -> tuple[np.ndarray, np.ndarray]:
 def _read_costs(costs: ArrayLike | None, size: int) -> np.ndarray:
     if costs is None:
         return np.ones(size)
-    values = np.asarray(costs, dtype=float)
-    if values.shape != (size,):
-        raise ValueError(f"Lengths differ: X has {size} rows, but costs has shape {values.shape}.")
+    values = _read_column(costs, "costs", size).astype(float)
     if not np.isfinite(values).all():
         raise ValueError("costs holds NaN or infinity; a cost above the budget protects a row.")
     if (values < 0).any():
@@ -194,5 +193,5 @@ def _read_costs(costs: ArrayLike | None, size: int) -> np.ndarray:
 
 def check_count(name: str, value: int, least: int) -> None:
     """Refuse an amount of work that is not a whole number, or is too small."""
-    if not (isinstance(value, Integral) and value >= least):
+    if not (isinstance(value, int | np.integer) and value >= least):
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -42,7 +42,8 @@ class FlipToy:
         self.widget = ipywidgets.HBox([self.picture, controls], layout={"flex_flow": "row wrap"})
 
         # Outside pyplot and with a fixed layout, a frame costs a fraction of a new figure.
-        self._figure = Figure(figsize=(4, 4), dpi=100, layout="none")
+        self._figure = Figure(figsize=(4, 4), dpi=100)
+        self._figure.set_layout_engine("none")
         self._ax = self._figure.add_axes((0.05, 0.02, 0.9, 0.9))
         self.refresh()
 
@@ -64,7 +65,8 @@ class FlipToy:
         labels[list(self.by_hand)] *= -1
         model, flipped = flips.retrain(svm, X, labels), np.flatnonzero(labels != y)
         boundary(ax, model, X, labels, flipped)
-        ax.scatter(*X[self.pointed_row()], s=150, marker="s", facecolors="none", edgecolors=RED)
+        across, up = X[self.pointed_row()]
+        ax.scatter(across, up, s=150, marker="s", facecolors="none", edgecolors=RED)
         ax.set_title(f"{len(flipped)} flipped, test error {1 - model.score(X_test, y_test):.1%}")
 
     def refresh(self) -> None:
