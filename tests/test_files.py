@@ -87,7 +87,7 @@ def test_text_columns_become_categories_and_say_so(load):
     data = load("site,ok,outcome\nnorth,TRUE,1\nsouth,false,0\nnorth,true,1\nsouth,true,0\n")
     assert data.feature_names == ("site_north", "site_south", "ok")
     assert data.X.tolist() == [[1, 0, 1], [0, 1, 0], [1, 0, 1], [0, 1, 1]]
-    assert data.categorical == ("site_north", "site_south")
+    assert data.categories == {"site": ("site_north", "site_south")}
     assert "'site'" in data.notes[0]
 
 
@@ -116,6 +116,7 @@ REFUSED = [
     (CLEAN.replace("47", '"4,700"'), "'age' holds '4,700': thousands"),
     (EUROPEAN.replace("47", "4.700"), "'age' holds '4.700'"),
     (CLEAN.replace("-2,well", "-2,Well"), "both 'well' and 'Well'"),
+    (CLEAN.replace("-2,well", "-2,well."), "both 'well' and 'well.'"),
     (CLEAN.replace("well", "ill"), "'outcome' has 1 different"),
     (CLEAN.replace("outcome", "outcomes"), "Did you mean 'outcomes'"),
     (CLEAN.replace("dose mg", "age"), "More than one column is called 'age'"),

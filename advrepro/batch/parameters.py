@@ -22,12 +22,12 @@ def declared(source: str) -> dict[str, str]:
 
 
 def kind_of(*examples: Any) -> str:
-    """The narrowest type that describes all of the examples, None aside."""
+    """The narrowest type that describes all of the examples, None aside: text if there is none."""
     values = [value for value in examples if value is not None]
     if values and all(isinstance(value, list | tuple | range) for value in values):
         return f"list[{kind_of(*(item for value in values for item in value))}]"
     for kind, base in (("str", str), ("bool", bool), ("int", Integral), ("float", Real)):
-        if values and all(isinstance(value, base) for value in values):
+        if all(isinstance(value, base) for value in values):
             return kind
     return "object"
 

@@ -73,6 +73,7 @@ class Run:
         }
         self._save_record()
         pd.set_option("display.max_colwidth", None)  # A verdict's rule is a whole sentence.
+        pd.set_option("display.html.use_mathjax", False)  # A "$" in a user's column is text.
 
     def setting(self, name: str, value: Any, *, quick: Any, paper: Any) -> Any:
         """A parameter's value, as the type of the profiles' values; the profile's if it is None."""

@@ -1,5 +1,7 @@
 """Turn a table's columns into numbers and labels, or say which column is in the way."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 
@@ -113,9 +115,10 @@ def _numbers(column: pd.Series) -> pd.Series | None:
 def _refuse_spellings(column: pd.Series) -> None:
     seen: dict[str, str] = {}
     for value in column.unique():
-        if seen.setdefault(value.casefold(), value) != value:
+        key = " ".join(unicodedata.normalize("NFKC", value).casefold().rstrip(".").split())
+        if seen.setdefault(key, value) != value:
             raise ValueError(
-                f"Column {column.name!r} holds both {seen[value.casefold()]!r} and {value!r}. "
+                f"Column {column.name!r} holds both {seen[key]!r} and {value!r}. "
                 "Spell each value one way."
             )
 

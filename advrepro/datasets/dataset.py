@@ -16,7 +16,7 @@ class Dataset:
     which it scales each feature (None: as they are). Where the source publishes a split, the first
     `n_train` rows are for training. `files` maps each file that was read to its SHA-256. A
     user's file has a `path`, the name of its `label` column, the columns `ignored`, the 0/1
-    features that stand for `categorical` text, and `notes` on what was done to it.
+    features of each text column's `categories`, and `notes` on what was done to it.
     """
 
     name: str
@@ -32,7 +32,7 @@ class Dataset:
     path: Path | None = None
     files: dict[str, str] = field(default_factory=dict)
     ignored: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
     @property

@@ -86,9 +86,9 @@ def _to_dataset(
     y = columns.to_labels(table.pop(label))
 
     parts = {name: columns.to_features(column) for name, column in table.items()}
-    for name, part in parts.items():
-        if name not in part:
-            notes.append(f"the text column {name!r} became {part.shape[1]} columns of 0 and 1")
+    categories = {name: tuple(part) for name, part in parts.items() if name not in part}
+    for name, new in categories.items():
+        notes.append(f"the text column {name!r} became {len(new)} columns of 0 and 1")
     features = pd.concat(parts.values(), axis=1)
     tables.check_size(*features.shape)
     _refuse_repeats(list(features.columns))
@@ -111,7 +111,7 @@ def _to_dataset(
         path=path.absolute(),
         files={path.name: file_hash(path)},
         ignored=tuple(ignored),
-        categorical=tuple(new for name, part in parts.items() if name not in part for new in part),
+        categories=categories,
         notes=tuple(notes),
     )
 

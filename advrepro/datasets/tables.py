@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -22,7 +23,7 @@ USUAL_LABELS = ("label", "class", "target", "y")
 
 def plain(name: Any) -> str:
     """A column's name without what people type differently: letter case and spacing."""
-    return re.sub(r"[\s_]+", "", str(name)).casefold()
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", str(name))).casefold()
 
 
 def matching(name: str, columns: Sequence[str]) -> list[int]:
