@@ -5,7 +5,7 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -84,6 +84,26 @@ def dependencies(module: str) -> tuple[set[str], set[str]]:
             elif top[0] == "advrepro" and _source(imported):
                 waiting += STANDS_FOR.get(".".join(top[:2]), [imported])
     return modules, libraries
+
+
+def drop_stale_kernels() -> None:
+    """Forget compiled code that is older than a kernel which it may call.
+
+    Numba notices an edit to a function's own file only, and would go on running the old callee.
+    """
+    newest = max(path.stat().st_mtime for path in PACKAGE.rglob("*.py"))
+    for index in PACKAGE.rglob("__pycache__/*.nbi"):
+        folder = index.parents[1].relative_to(PACKAGE)
+        module = ".".join(["advrepro", *folder.parts, index.name.split(".")[0]])
+        with suppress(OSError):  # Another run may have removed it first.
+            compiled = index.stat().st_mtime
+            if compiled < newest and _source(module) and compiled < _last_kernel_edit(module):
+                index.unlink()
+
+
+def _last_kernel_edit(module: str) -> float:
+    kernels = [name for name in dependencies(module)[0] if "numba" in _parse(name)[1]]
+    return max((path.stat().st_mtime for path in map(_source, kernels) if path), default=0)
 
 
 def _release(library: str) -> str:

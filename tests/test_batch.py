@@ -185,6 +185,21 @@ def test_other_arguments_data_or_libraries_are_computed_anew(lab, monkeypatch):
     assert len(lab.calls()) == len(lab.stored()) == 4
 
 
+def test_an_edit_reaches_the_compiled_code_that_calls_it(lab):
+    compiled = "from numba import njit\n@njit(cache=True)\ndef "
+    (lab.package / "inner.py").write_text(f"{compiled}inner(): return 1")
+    (lab.package / "outer.py").write_text(
+        f"from advrepro.inner import inner\n{compiled}outer(): return inner()"
+    )
+    script = "from advrepro.outer import outer; print(outer())"
+    assert output(lab.start("-B", "-c", script)) == "1\n"
+    Run("toy")
+    assert list(lab.package.glob("__pycache__/outer.*.nbi"))
+    lab.edit("inner.py", "return 1", "return 2")
+    Run("toy")
+    assert output(lab.start("-B", "-c", script)) == "2\n"
+
+
 def test_a_damaged_file_is_computed_again(lab):
     expected = lab.map()
     lab.stored()[0].write_text(lab.stored()[0].read_text()[:50])

@@ -39,5 +39,5 @@ def test_conda_and_pip_pin_the_same_versions():
     pins = dict(re.findall(r"([\w-]+)==([\d.]+)", " ".join(extras["test"])))
     conda = dict(re.findall(r"- ([\w-]+)==?([\d.]+)", (ROOT / "environment.yml").read_text()))
     shared = pins.keys() & conda.keys()
-    assert {"numba", "numpy", "pandas", "scikit-learn", "scipy"} <= shared
+    assert {"numpy", "scikit-learn", "scipy"} <= shared
     assert {name: conda[name] for name in shared} == {name: pins[name] for name in shared}

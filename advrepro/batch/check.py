@@ -10,7 +10,7 @@ import numpy as np
 from advrepro import datasets
 from advrepro.batch import units
 from advrepro.datasets import Dataset
-from advrepro.storage import code_fingerprint
+from advrepro.storage import code_fingerprint, drop_stale_kernels
 
 # Processors differ in the last digits of a sum.
 TOLERANCE: dict[str, Any] = {"rtol": 1e-6, "atol": 1e-9, "equal_nan": True}
@@ -35,6 +35,7 @@ def check(out: Path, sample: int, seed: int) -> bool:
         elif (record["function"], record["code"]) in published or _is_current(record):
             live.append(path)
 
+    drop_stale_kernels()
     random.Random(seed).shuffle(live)
     loaded: dict[str, Dataset | None] = {}
     checked = different = 0

@@ -21,7 +21,7 @@ from advrepro.batch import parameters, units, workers
 from advrepro.batch.progress import ProgressLine
 from advrepro.datasets import Dataset
 from advrepro.names import refuse_unknown
-from advrepro.storage import atomic_path, write_atomically
+from advrepro.storage import atomic_path, drop_stale_kernels, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,6 +55,7 @@ class Run:
     def __init__(self, notebook: str, profile: str = "quick") -> None:
         refuse_unknown("profile", [str(profile)], parameters.PROFILES)
         _refuse_unknown_injected()
+        drop_stale_kernels()
         self.notebook, self.profile = notebook, profile
         self.out = Path(out) if (out := os.environ.get("ADVREPRO_OUT")) else None
         self.folder = self.out and Path(os.environ.get("ADVREPRO_STAGING") or self.out / notebook)
