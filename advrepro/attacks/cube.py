@@ -36,7 +36,8 @@ def cube(
     The radius is bisected. At each radius `n_starts` walks jump between corners of the ball and
     keep the jumps that lower the margin, until one fools the model. For L2, the features that
     a success does not need are then put back. A row gets `max_queries` in all; by default
-    1,000 for each walk and 10,000 for the start and for putting features back.
+    1,000 for each walk and 10,000 for the start and for putting features back. A smaller
+    budget runs fewer walks.
     """
     check_counts(n_starts=n_starts)
     settings = y, norm, bounds, frozen, n_jobs, random_state
@@ -48,6 +49,7 @@ def cube(
 @njit(cache=True, nogil=True)
 def _search(oracle: Oracle, start: Floats, noise: Floats, rng: Generator, n_walks: int) -> None:
     row = oracle.row
+    n_walks = max(1, min(n_walks, row.queries_left[0] // (N_RADII * N_STEPS)))
     walkers = np.empty((n_walks, len(start)), np.float32)
     for walker in walkers:
         assign(walker, start)

@@ -92,7 +92,7 @@ def plant(state: LeafTuple, grid: Grid, point: Floats, rival: int, caution: floa
 
 
 @register_jitable(_nrt=False)
-def move(state: LeafTuple, feature: int, position: int) -> None:
+def move(state: LeafTuple, feature: int | np.int64, position: int | np.int64) -> None:
     """Move one feature to a new position on the grid."""
     forest, wiring, on_path = state.forest, state.wiring, state.on_path
     old, state.cell[feature] = state.cell[feature], position

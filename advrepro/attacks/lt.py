@@ -28,11 +28,13 @@ from advrepro.attacks.victim import Victim
 from advrepro.inputs import Bounds, Floats
 from advrepro.trees.predict import labels
 
-N_ESCAPES, N_LAST_ESCAPES = 3, 40  # for each start, and then for the best of them
+MAX_ESCAPES, ESCAPE_MOVES = 8, 100  # a search ends when its escapes have used up either
+LAST_EFFORT = 10  # the last search gets this many times as much
 MAX_DRAWS, N_MORE_DRAWS = 300, 20  # to find an escape, and then to find a better one
 # Until the last search, Linf leaves features alone that have moved less than this share of the
 # radius: bringing them home takes most of the time, and spends margin that the others need.
 WORTH_MOVING = 0.8
+RETRIES_PER_MOVE = 2  # of stuck features; retrying all after every move takes twice as long
 CAUTION = 1e-3  # a lead that no rounding of float32 sums can undo
 
 
@@ -105,15 +107,16 @@ def _search(
 @register_jitable
 def _explore(state: LeafTuple, rival: int, is_last: bool, moves_left: int, rng: Generator) -> Ints:
     """Descend and escape in turns; return the nearest cell seen."""
-    best, best_distance = state.cell.copy(), np.inf
     share = 0.0 if is_last or state.site.is_l2 else WORTH_MOVING
-    for escapes_left in range(N_LAST_ESCAPES if is_last else N_ESCAPES, -1, -1):
-        moves_left = _descend(state, share, moves_left)
-        distance = distance_to(state.site, state.cell)
-        if distance < best_distance:
-            best, best_distance = state.cell.copy(), distance
-        if not (escapes_left and moves_left and _escape(state, best, rival, rng)):
+    effort = LAST_EFFORT if is_last else 1
+    moves_left = _descend(state, share, moves_left)
+    best, enough = state.cell.copy(), max(0, moves_left - effort * ESCAPE_MOVES)
+    for _ in range(effort * MAX_ESCAPES):
+        if moves_left <= enough or not _escape(state, best, rival, rng):
             break
+        moves_left = _descend(state, share, moves_left)
+        if distance_to(state.site, state.cell) < distance_to(state.site, best):
+            best = state.cell.copy()
     return best
 
 
@@ -124,20 +127,24 @@ def _descend(state: LeafTuple, share: float, moves_left: int) -> int:
     Features below `share` of the radius are left alone. The result is the number of moves left.
     """
     cell, gap, home = state.cell, state.site.gap, state.site.home
-    before, shifts, has_moved = cell.copy(), np.empty(len(cell)), True
-    radius = squares = 0.0
+    before, is_stuck = cell.copy(), np.zeros(len(cell), np.bool_)
+    n_stuck = n_moves = 0
+    squares = tighten(state)
     while moves_left:
-        if has_moved:
-            radius, squares = 0.0, tighten(state)
-            for feature in range(len(cell)):
-                before[feature] = cell[feature]
-                shifts[feature] = shift(gap, home[feature], cell[feature])
-                radius = max(radius, shifts[feature])
-        chosen, largest = -1, share * radius
+        chosen, largest, radius = -1, 0.0, 0.0
         for feature in range(len(cell)):
-            if shifts[feature] > largest:
-                chosen, largest = feature, shifts[feature]
-        if chosen < 0:
+            before[feature] = cell[feature]
+            moved = shift(gap, home[feature], cell[feature])
+            radius = max(radius, moved)
+            if moved > largest and not is_stuck[feature]:
+                chosen, largest = feature, moved
+        has_choice = largest > share * radius
+        # Stuck features get another try once enough has moved to pay for it.
+        if n_stuck and n_moves and (not has_choice or RETRIES_PER_MOVE * n_moves >= n_stuck):
+            is_stuck.fill(False)
+            n_stuck = n_moves = 0
+            continue
+        if not has_choice:
             break
         # Linf ranks cells by radius, then by how many features reach it, then by L2.
         if state.site.is_l2:
@@ -145,10 +152,11 @@ def _descend(state: LeafTuple, share: float, moves_left: int) -> int:
         else:
             has_moved = _cross(state, chosen, radius, np.inf if largest == radius else squares)
         if has_moved:
-            moves_left -= 1
+            squares, moves_left = tighten(state), moves_left - 1
+            n_moves += n_stuck > 0
         else:
             go_to(state, before)
-            shifts[chosen] = 0
+            is_stuck[chosen], n_stuck = True, n_stuck + 1
     return moves_left
 
 

@@ -21,10 +21,8 @@ from advrepro.trees.predict import label_of, margins, within
 
 FOOLED = -1.0  # the answer for a point that gets another label; all other answers are at least 0
 
-_NO_INDICES, _NO_FLOATS = np.empty(0, np.uint32), np.empty(0, np.float32)
-_NO_FOREST = Forest(
-    _NO_INDICES, _NO_FLOATS, _NO_INDICES, _NO_FLOATS, *[_NO_INDICES] * 3, _NO_FLOATS, 0, 0, False
-)
+_INTS, _FLOATS = np.empty(0, np.uint32), np.empty(0, np.float32)
+_NO_FOREST = Forest(_INTS, _FLOATS, _INTS, _FLOATS, _INTS, _INTS, _INTS, _FLOATS, 0, 0, False)
 _callbacks: dict[int, Callable[[Floats], Floats]] = {}
 
 

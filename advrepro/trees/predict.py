@@ -133,12 +133,22 @@ def _view_label(margin: Floats, rounds_to_tie: bool) -> int:
         if margin[label] > margin[best]:
             best = label
     if rounds_to_tie:
-        one = np.float32(1)
         for label in range(best):
-            lag = margin[label] - margin[best]
-            if lag > -1e-6 and one + np.exp(lag) == 2:
+            if margin[label] - margin[best] > -1e-6 and _is_tied(margin, label, best):
                 return label
     return best
+
+
+@register_jitable
+def _is_tied(margin: Floats, label: int, best: int) -> bool:
+    """Whether XGBoost's logistic or softmax gives two classes the same float32 probability."""
+    one, odds = np.float32(1), np.exp(margin[label] - margin[best])
+    if len(margin) == 2:
+        return one + odds == 2
+    total = 0.0
+    for other in margin:
+        total += np.exp(other - margin[best])
+    return odds / np.float32(total) == one / np.float32(total)
 
 
 @njit(cache=True, nogil=True)
