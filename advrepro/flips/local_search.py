@@ -31,8 +31,8 @@ class Search:
 
     def __init__(self, problem: Problem, damage: Damage, rng: np.random.Generator) -> None:
         self.problem, self.damage, self.rng = problem, damage, rng
-        # Ranking swaps needs f to a few per cent only, which takes half of the solver's steps.
-        self.tolerance = 0.02 * min(1.0, float(problem.clean.outputs.std()))
+        # Ranking swaps needs f to a few per cent only, which saves the solver many steps.
+        self.tolerance = 0.05 * min(1.0, float(problem.clean.outputs.std()))
 
     def judge(self, rows: np.ndarray, start: Fit | None = None) -> Candidate:
         """Retrain with `rows` flipped, and score the result."""
@@ -102,7 +102,7 @@ class Search:
             leaders = sorted(distinct.values(), key=lambda each: -each.score)[:count]
             candidates = [self.anneal(each, n_swaps // len(SURVIVORS) // count) for each in leaders]
         _, rows, fit = candidates[0]
-        without = [self.judge(rows[rows != row], fit).score for row in rows]
+        without = [self.damage(self.problem.react(rows[rows != row], fit)) for row in rows]
         return rows[np.argsort(without, kind="stable")]
 
 
@@ -115,7 +115,7 @@ def search(
     *,
     X_val: ArrayLike | None = None,
     y_val: ArrayLike | None = None,
-    n_swaps: int = 6_000,
+    n_swaps: int = 8_000,
     random_state: Seed = None,
 ) -> Flips:
     """Search for the flips that raise the retrained classifier's error most.
