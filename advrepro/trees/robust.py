@@ -1,6 +1,5 @@
 """Robust gradient boosting (Chen, Zhang, Boning and Hsieh 2019), saved as an XGBoost model."""
 
-import json
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, Self
@@ -14,6 +13,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from advrepro.trees.robust_export import to_booster
 from advrepro.trees.robust_kernels import LEAF, Bins, Nodes, Rules, grow, list_slots
 
 MAX_BINS = 256
@@ -26,7 +26,8 @@ class RobustGBDTClassifier(ClassifierMixin, BaseEstimator):
 
     The rows within `epsilon` of a threshold can be pushed across it. A split is scored by the
     least gain of four cases: none of them moves, all go left, all go right, the sides swap.
-    This makes attacks longer on average but proves nothing; `attacks.exact` does.
+    Each child must keep `min_child_weight` in all four. This makes attacks longer
+    on average but proves nothing; `attacks.exact` does.
 
     `epsilon` is in the features' own units, so scale them alike first. The other settings are
     XGBoost's, and with `epsilon=0` so is the algorithm. Missing values and sparse matrices are
@@ -64,7 +65,7 @@ class RobustGBDTClassifier(ClassifierMixin, BaseEstimator):
         outputs = np.arange(len(classes)) if len(classes) > 2 else np.array([1])
         trees = self._boost(_bin(rows, self.epsilon), encoded == outputs[:, None])
         names = list(getattr(self, "feature_names_in_", []))
-        self.booster_ = _to_booster(trees, len(outputs), rows.shape[1], names)
+        self.booster_ = to_booster(trees, len(outputs), rows.shape[1], names)
         self.classes_ = classes
         return self
 
@@ -157,13 +158,19 @@ class RobustGBDTClassifier(ClassifierMixin, BaseEstimator):
         }
 
 
-def _bin_edges(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each bin's lowest and highest value: a bin per value if they are few, else quantiles."""
+def _bin_edges(column: np.ndarray, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each bin's lowest and highest value. A feature with few values gets a bin for each.
+
+    Robust thresholds lie where rows are sparse, which quantiles blur. So bins have equal widths,
+    unless those would be too coarse to resolve `epsilon`.
+    """
     ordered = np.sort(column)
     starts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
     if len(starts) >= MAX_BINS:
+        grid, width = np.linspace(float(ordered[0]), float(ordered[-1]), MAX_BINS + 1, retstep=True)
         quantiles = np.arange(1, MAX_BINS) * len(ordered) // MAX_BINS
-        starts = np.unique(starts[np.searchsorted(starts[:-1], quantiles)])
+        wanted = np.searchsorted(ordered, grid[1:-1]) if 4 * width <= epsilon else quantiles
+        starts = np.unique(starts[np.searchsorted(starts[:-1], wanted)])
     return ordered[np.append(0, starts)], ordered[np.append(starts, 0) - 1]
 
 
@@ -174,7 +181,7 @@ def _bin(X: np.ndarray, epsilon: float) -> Bins:
     thresholds, surely_left, maybe_left = [], [], []
     for feature in range(X.shape[1]):
         column, first = np.ascontiguousarray(X[:, feature]), first_slot[-1]
-        lowest, highest = _bin_edges(column)
+        lowest, highest = _bin_edges(column, epsilon)
         halfway = (highest[:-1] / 2 + lowest[1:] / 2).astype(np.float32)
         # Halfway between neighbouring floats can round down, and `<` would then not part them.
         cuts = np.where(halfway > highest[:-1], halfway, lowest[1:])
@@ -199,55 +206,3 @@ def _bin(X: np.ndarray, epsilon: float) -> Bins:
     )
     list_slots(bins)
     return bins
-
-
-def _tree_document(index: int, tree: dict[str, Any], n_features: int) -> dict[str, Any]:
-    """One tree in XGBoost's JSON schema."""
-    left = tree["left_children"]
-    inner = np.flatnonzero(left != LEAF)
-    parents = np.full(len(left), 2**31 - 1)  # XGBoost's mark for the root
-    parents[left[inner]] = parents[left[inner] + 1] = inner
-    sizes = {"num_nodes": len(left), "num_feature": n_features, "size_leaf_vector": 1}
-    return {
-        "id": index,
-        "tree_param": {name: str(size) for name, size in sizes.items()} | {"num_deleted": "0"},
-        "right_children": np.where(left == LEAF, LEAF, left + 1).tolist(),
-        "parents": parents.tolist(),
-        **{name: column.tolist() for name, column in tree.items()},
-        **{name: [0] * len(left) for name in ("default_left", "split_type")},
-        **{f"categories{part}": [] for part in ("", "_nodes", "_segments", "_sizes")},
-    }
-
-
-def _to_booster(
-    trees: list[dict[str, Any]], n_outputs: int, n_features: int, feature_names: list[str]
-) -> xgboost.Booster:
-    """Load the trees into XGBoost, with margins that start from zero."""
-    n_classes = str(n_outputs if n_outputs > 1 else 0)
-    objective: dict[str, Any] = (
-        {"name": "multi:softprob", "softmax_multiclass_param": {"num_class": n_classes}}
-        if n_outputs > 1
-        else {"name": "binary:logistic", "reg_loss_param": {"scale_pos_weight": "1"}}
-    )
-    model = {
-        "gbtree_model_param": {"num_trees": str(len(trees)), "num_parallel_tree": "1"},
-        "iteration_indptr": list(range(0, len(trees) + 1, n_outputs)),
-        "tree_info": [index % n_outputs for index in range(len(trees))],
-        "trees": [_tree_document(index, tree, n_features) for index, tree in enumerate(trees)],
-    }
-    learner = {
-        "attributes": {},
-        "feature_names": feature_names,
-        "feature_types": [],
-        "gradient_booster": {"name": "gbtree", "model": model},
-        "learner_model_param": {
-            "base_score": "0" if n_outputs > 1 else "0.5",
-            "boost_from_average": "0",
-            "num_class": n_classes,
-            "num_feature": str(n_features),
-            "num_target": "1",
-        },
-        "objective": objective,
-    }
-    document = json.dumps({"learner": learner, "version": [3, 0, 0]}, ensure_ascii=False)
-    return xgboost.Booster(model_file=bytearray(document, "utf-8"))

@@ -113,14 +113,14 @@ def _best_split(bins: Bins, below: np.ndarray, total: int, rules: Rules) -> tupl
         for index in range(bins.first_slot[feature] + 1, bins.first_slot[feature + 1] - 1):
             slot = np.uint64(index)  # unsigned, so that numba does not test for a negative index
             left = below[slot]
-            if _hessian(left) < rules.min_child_weight:
+            fewest, most = below[bins.surely_left[slot]], below[bins.maybe_left[slot]]
+            if _hessian(fewest) < rules.min_child_weight:
                 continue
-            if _hessian(total - left) < rules.min_child_weight:
+            if _hessian(total - most) < rules.min_child_weight:
                 break
             score = _score(left, total, rules.reg_lambda)  # nobody moves
             if score < best:
                 continue
-            fewest, most = below[bins.surely_left[slot]], below[bins.maybe_left[slot]]
             score = min(
                 score,
                 _score(most, total, rules.reg_lambda),  # all rows within reach go left
