@@ -212,6 +212,13 @@ def test_another_row_is_the_start_when_no_corner_changes_the_class(attack):
     assert attack(model, X, [0, 1]).distance[0] == pytest.approx(0.5, abs=0.021)
 
 
+@pytest.mark.parametrize("attack", [attacks.lt, attacks.cube])
+def test_one_hot_features_that_do_not_matter_stay(attack):
+    X = np.random.default_rng(0).integers(2, size=(200, 30))
+    model = booster().fit(X, X[:, 7])
+    assert attack(model, X[:5], X[:5, 7], 2).distance == pytest.approx(1 - X[:5, 7], abs=1e-6)
+
+
 @each_attack
 def test_a_margin_of_zero_goes_to_the_lower_class(attack):
     X = np.repeat([[0.1], [0.4], [0.4], [0.9]], 10, axis=0)

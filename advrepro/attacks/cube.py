@@ -70,6 +70,10 @@ def _search(oracle: Oracle, start: Floats, noise: Floats, rng: Generator, n_walk
         low = low if low < high else high / 2  # a radius that failed was only bad luck
         for walker in range(n_walks):
             assign(walkers[walker], walkers[winner])
+    # One-hot features change at their bounds only, so no smaller ball improves on the start.
+    if row.is_l2 and length(start, False) == high:
+        _put_back(oracle, start.reshape(1, -1))
+        keep(row, start)
 
 
 @register_jitable
