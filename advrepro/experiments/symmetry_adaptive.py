@@ -5,9 +5,10 @@ import pandas as pd
 
 from advrepro.attacks import Result, Status, accuracy_curve
 from advrepro.experiments.evasion import NOISE, OVERSHOOTS
+from advrepro.experiments.symmetry_plan import LABEL_ONLY
 from advrepro.experiments.symmetry_tables import attacked
 
-LABEL_ONLY = ("opt", "sign_opt", "hsja")
+CLEARLY_HARDER = 1.25
 RADII = np.geomspace(1e-4, 1, 41)
 JUDGES = {
     ("default", "bare"): "no defence",
@@ -37,12 +38,14 @@ def worst_case(runs: pd.DataFrame) -> pd.DataFrame:
     aimed = runs[runs["deployed"] | runs["kind"].isin(["default", "robust"])]
     rows = aimed.assign(
         correct=aimed["status"] != Status.MISCLASSIFIED,
+        blind=(aimed["status"] != Status.MISCLASSIFIED) & aimed["attack"].isin(LABEL_ONLY),
         label_only=aimed["distance"].where(aimed["attack"].isin(LABEL_ONLY)),
     )
     worst = rows.groupby(["set", "kind", "row"], sort=False).agg(
         correct=("correct", "first"),
         distance=("distance", "min"),
         lower_bound=("lower_bound", "max"),
+        blind=("blind", "any"),
         label_only=("label_only", "min"),
     )
     if (worst["distance"] < worst["lower_bound"] * (1 - 1e-5) - 1e-6).any():
@@ -82,6 +85,7 @@ def distances(worst: pd.DataFrame) -> pd.DataFrame:
         fooled=("distance", "count"),
         mean_at_least=("bound", "mean"),
         mean_at_most=("distance", "mean"),
+        tried_by_labels=("blind", "sum"),
         fooled_by_labels=("label_only", "count"),
         mean_by_labels=("label_only", "mean"),
     )
@@ -102,7 +106,7 @@ def statement(control_table: pd.DataFrame, distance_table: pd.DataFrame) -> str:
         return over_sets(control_table["accuracy"][chosen], ".0%") if chosen.any() else "(not run)"
 
     lines = [
-        "Each figure is the median over the data sets, with the range in brackets.\n",
+        "Shares and ratios are medians over the data sets, with their range in brackets.\n",
         f"- **What inversion gives.** It restores the label of {restores('inversion defence')} of "
         "the minimal adversarial points made against the bare model.",
         f"- **What needs no symmetry.** Noise of ±{NOISE} restores {restores('noise')}, and a "
@@ -116,8 +120,15 @@ def statement(control_table: pd.DataFrame, distance_table: pd.DataFrame) -> str:
             table = distance_table.xs(kind, level="kind")
             lines.append(
                 f"- **An attacker who aims at {name}** fools it on {table['fooled'].sum():,} of "
-                f"{table['correct'].sum():,} correct rows ({table['fooled_by_labels'].sum():,} "
+                f"{table['correct'].sum():,} correct rows "
+                f"({table['fooled_by_labels'].sum():,} of {table['tried_by_labels'].sum():,} "
                 f"from its labels alone), at {over_sets(table['times_default'], '.2f')} times "
                 "the distance that the default model needs."
             )
+    ratios = distance_table.xs("inversion", level="kind")["times_default"]
+    harder = int((ratios >= CLEARLY_HARDER).sum())
+    lines.append(
+        "\n**As deployed, inversion is clearly harder to fool than no defence (by "
+        f"{CLEARLY_HARDER} times the distance or more) on {harder} of {len(ratios)} sets.**"
+    )
     return "\n".join(lines)

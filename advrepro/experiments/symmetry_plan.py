@@ -11,19 +11,21 @@ from advrepro.experiments.evasion import EFFORT
 from advrepro.experiments.models import TABLE_9, settings
 
 ATTACKS = tuple(EFFORT)
+LABEL_ONLY = ("opt", "sign_opt", "hsja")
 PAPER_SETS = list(TABLE_9)
 PAPER_ROWS = 500
+BLOCK = 500  # rows in a unit
 
 # An effort per attack, in the order and the units of `evasion.EFFORT`.
 FULL = (10**9, 20, 20, 20_000, 40_000, 20_000)
 QUICK = (10**6, 2, 2, 2_000, 2_000, 2_000)
-REDUCED = {
-    "covtype": (10**7, 4, 4, 10_000, 10_000, 10_000),
-    "mnist2-6": (10**7, 4, 4, 10_000, 10_000, 10_000),
-    "mnist": (10**7, 2, 2, 5_000, 5_000, 5_000),
-    "fashion-mnist": (10**7, 2, 2, 5_000, 5_000, 5_000),
+SLOW_SETS = {
+    "covtype": FULL,
+    "mnist2-6": (10**7, 5, 5, *FULL[3:]),
+    "mnist": (10**7, 5, 5, *FULL[3:]),
+    "fashion-mnist": (10**7, 5, 5, *FULL[3:]),
 }
-# A second model of these would take as long to train as notebook 09's attacks take to run.
+# These go without notebook 09's second model, which would take several minutes to train.
 NO_SECOND_MODEL = ("mnist", "fashion-mnist")
 
 MARKS = {
@@ -34,7 +36,7 @@ MARKS = {
 
 
 class Plan(NamedTuple):
-    """The first `rows` test rows of each set, or `slow_rows` of those in REDUCED.
+    """The first `rows` test rows of each set, or `slow_rows` for label-only attacks on SLOW_SETS.
 
     `small` cuts both the models and the attacks' effort, for the quick profile.
     """
@@ -44,16 +46,17 @@ class Plan(NamedTuple):
     slow_rows: int
     small: bool
 
-    def n_rows(self, data: Dataset) -> int:
-        """How many of the set's test rows are attacked."""
+    def n_rows(self, data: Dataset, attack: str = "exact") -> int:
+        """How many of the set's test rows the attack gets."""
         if min(self.rows, self.slow_rows) < 1:
             raise ValueError("rows and slow_rows must be at least 1.")
-        wanted = min(self.rows, self.slow_rows) if data.name in REDUCED else self.rows
+        is_slow = data.name in SLOW_SETS and attack in LABEL_ONLY
+        wanted = min(self.rows, self.slow_rows) if is_slow else self.rows
         return min(wanted, len(split_rows(data)[1]))
 
     def effort(self, data: Dataset) -> dict[str, int]:
         """Each attack's effort on the set."""
-        return dict(zip(ATTACKS, QUICK if self.small else REDUCED.get(data.name, FULL)))
+        return dict(zip(ATTACKS, QUICK if self.small else SLOW_SETS.get(data.name, FULL)))
 
     def units(
         self,
@@ -71,10 +74,19 @@ class Plan(NamedTuple):
             call |= {"deployed": deployed, "before": view}
             has_control = kind == "default" and attack == "exact"
             call["second_model"] = has_control and data.name not in NO_SECOND_MODEL
-            n_rows, block = self.n_rows(data), 50 if data.name in REDUCED else 250
-            for start in range(0, n_rows, block):
-                calls.append(call | {"start": start, "stop": min(start + block, n_rows)})
+            n_rows = self.n_rows(data, attack)
+            for start in range(0, n_rows, BLOCK):
+                calls.append(call | {"start": start, "stop": min(start + BLOCK, n_rows)})
         return calls
+
+    def threshold_units(self) -> list[dict[str, Any]]:
+        """The arguments of `compare_models`. XGBoost's exact method is too slow for large sets."""
+        return [
+            {"data": data, "method": method, "rows": self.n_rows(data), "small": self.small}
+            | {"work_limit": self.effort(data)["exact"]}
+            for data, method in product(self.sets, ["hist", "exact"])
+            if data.name not in SLOW_SETS
+        ]
 
     def title(self, data: Dataset) -> str:
         """The set's name in tables, with a mark for each reduction."""
@@ -90,7 +102,10 @@ class Plan(NamedTuple):
     def summary(self) -> pd.DataFrame:
         """The rows and the effort that each set gets."""
         lines = {
-            self.title(data): {"rows": self.n_rows(data)}
+            self.title(data): {
+                "rows": self.n_rows(data),
+                "label-only rows": self.n_rows(data, "hsja"),
+            }
             | {f"{name}: {EFFORT[name]}": value for name, value in self.effort(data).items()}
             for data in self.sets
         }
@@ -99,6 +114,7 @@ class Plan(NamedTuple):
     def legend(self) -> str:
         """What the marks in use mean."""
         titles = "".join(map(self.title, self.sets))
+        titles += "*" * any(self.n_rows(d, "hsja") < self.n_rows(d) for d in self.sets)
         return "\n".join(f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in titles)
 
 

@@ -26,7 +26,8 @@ def metrics(
 
     `clean` and `right` say of each row whether the defender gets it right, and its adversarial
     point. `accuracy` is over all `rows`, `adversarial_accuracy` over the `attacked` ones, and
-    `perturbation` is the mean distance of the points that `fooled` the defender.
+    `perturbation` is the mean distance of the points that `fooled` the defender. `mark` is "*"
+    where an attack had fewer rows than the others.
     """
     tried = runs["status"] != Status.MISCLASSIFIED
     rows = runs.assign(
@@ -52,7 +53,8 @@ def metrics(
     table.insert(5, "adversarial_accuracy", table["held"] / table["attacked"])
     table = table.reset_index()
     table["effort"] = table["attack"].map(EFFORT) + "=" + table["effort"].astype(str)
-    return table
+    fewer = table["rows"] < table.groupby("set")["rows"].transform("max")
+    return table.assign(mark=np.where(fewer, "*", ""))
 
 
 def defended(runs: pd.DataFrame) -> pd.DataFrame:
@@ -93,11 +95,14 @@ def voted(runs: pd.DataFrame, ties: str) -> pd.DataFrame:
 def wide(table: pd.DataFrame) -> pd.DataFrame:
     """The metrics as the paper lays them out, a column per attack."""
     distance = table["perturbation"].map("{:.3g}".format) + " (" + table["fooled"].astype(str) + ")"
-    cells = table["adversarial_accuracy"].map("{:.0%}, ".format)
+    cells = table["adversarial_accuracy"].map("{:.0%} of ".format)
+    cells += table["attacked"].astype(str) + table["mark"] + ", "
     cells += distance.where(table["fooled"] > 0, "none fooled")
     cells = cells.where(table["attacked"] > 0, "no row to attack")
-    keys = ["norm"] * (table["norm"].nunique() > 1) + ["set", "model", "accuracy", "attacked"]
-    shown = table.assign(cell=cells, accuracy=table["accuracy"].map("{:.1%}".format))
+    keys = ["norm"] * (table["norm"].nunique() > 1) + ["set", "model", "accuracy"]
+    accuracy = table["accuracy"].map("{:.1%} of ".format) + table["rows"].astype(str)
+    on_most_rows = accuracy.where(table["mark"] == "").groupby([table["set"], table["model"]])
+    shown = table.assign(cell=cells, accuracy=on_most_rows.transform("first"))
     return shown.pivot_table("cell", keys, "attack", aggfunc="first", sort=False)
 
 

@@ -23,17 +23,20 @@ JUDGE_LOOKS = {
 def heat_map(table: pd.DataFrame) -> Figure:
     """Adversarial accuracy: a line per set and model, a column per attack, a panel per norm."""
     several = table["set"].nunique() > 1
-    line = (table["set"] + ": " if several else "") + table["model"]
-    lines, norms = line.unique(), table["norm"].unique()
-    figure = plt.figure(figsize=(9, 1.6 + 0.24 * len(lines)))
+    cells = table.assign(
+        line=(table["set"].map(_as_text) + ": " if several else "") + table["model"],
+        attack=table["attack"].map(lambda name: LOOKS[name].label),
+        text=(100 * table["adversarial_accuracy"]).map("{:.0f}".format) + table["mark"],
+    )
+    norms = table["norm"].unique()
+    figure = plt.figure(figsize=(9, 1.6 + 0.24 * cells["line"].nunique()))
     axes = figure.subplots(1, len(norms), sharey=True, squeeze=False)[0]
     for ax, norm in zip(axes, norms, strict=True):
-        cells = table.assign(line=line)[table["norm"] == norm]
-        shares = cells.pivot(index="line", columns="attack", values="adversarial_accuracy")
-        shares = 100 * shares.loc[lines, cells["attack"].unique()]
-        shares = shares.rename(columns=lambda name: LOOKS[name].label, index=_as_text)
-        style = {"cmap": "Blues", "annot": True, "fmt": ".0f", "linewidths": 0.5, "cbar": False}
-        sns.heatmap(shares, vmin=0, vmax=100, yticklabels=True, ax=ax, **style)
+        grid = cells[cells["norm"] == norm].pivot(index="line", columns="attack")
+        order = cells["line"].unique(), cells["attack"].unique()
+        shares, texts = (grid[name].loc[order] for name in ("adversarial_accuracy", "text"))
+        style = {"cmap": "Blues", "fmt": "", "linewidths": 0.5, "cbar": False}
+        sns.heatmap(shares, vmin=0, vmax=1, annot=texts, yticklabels=True, ax=ax, **style)
         ax.set(title=NORM_NAMES[norm], xlabel="", ylabel="")
         ax.tick_params(length=0)
         plt.setp(ax.get_xticklabels(), rotation=30, ha="right")
@@ -61,8 +64,8 @@ def accuracy_curves(table: pd.DataFrame) -> Figure:
         for kind, curve in rows.groupby("kind", sort=False):
             look, radius = LOOKS[str(kind)], curve["radius"]
             ax.plot(radius, curve["attacked"], markevery=5, markersize=4, **look._asdict())
-            band = {"color": look.color, "alpha": 0.2, "linewidth": 0}
-            ax.fill_between(radius, curve["certified"], curve["attacked"], **band)
+            band = curve["certified"], curve["attacked"]
+            ax.fill_between(radius, *band, color=look.color, alpha=0.2, linewidth=0)
         ax.set_xscale("log")
     ylabel = "accuracy: attacked (line),\ndown to certified (band)"
     return _finish(figure, "L∞ radius (share of a feature's range)", ylabel)
