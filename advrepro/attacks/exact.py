@@ -1,6 +1,7 @@
 """The nearest adversarial point of a forest with its proof, and the certificates that follow."""
 
 import time
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -11,15 +12,17 @@ from numpy.typing import ArrayLike
 from advrepro.attacks import contract
 from advrepro.attacks.contract import Candidate, Result, Search, Status, Task
 from advrepro.attacks.goals import rival_margins, rounding_slack
+from advrepro.attacks.lt import lt
 from advrepro.attacks.proof.branching import Row, undo_needless_moves
-from advrepro.attacks.proof.diagram import diagram_of
+from advrepro.attacks.proof.diagram import Diagram, diagram_of
 from advrepro.attacks.proof.grid import grid_of, locate
 from advrepro.attacks.proof.radii import Goals, Plan, search_round
 from advrepro.attacks.victim import Victim
 from advrepro.inputs import Bounds
 
 WORK_LIMIT = 10**9
-FIRST_BOXES = 128
+FIRST_EFFORT = 500_000
+HARD = 10**7  # work after which a row gets a point from LT-Attack, which needs no proof
 VISITS_PER_SECOND = 1e7  # a low guess, for the first round under a time limit
 
 
@@ -58,8 +61,8 @@ def exact(
     work_limit: visits to nodes per row; 10**9 take about half a minute. Results repeat exactly.
     time_limit: seconds per row; results then depend on the machine.
 
-    A row that runs into a limit gets the best point so far and a proved lower bound. If it has
-    no point yet, one short search is made past the limit.
+    A row that runs into a limit gets a proved lower bound, and the nearer of the search's best
+    point and that of a short LT-Attack, which may run past the limit.
     """
     contract.check_positive(work_limit=work_limit, time_limit=time_limit)
     if not 0 <= min_radius <= max_radius:
@@ -67,10 +70,11 @@ def exact(
     limits = Limits(
         work_limit, time_limit, float(min_radius), float(np.clip(max_radius, 1e-100, 1e30))
     )
-    return contract.run(partial(_prepare, limits), model, X, y, norm, bounds, frozen, n_jobs)
+    guess = partial(lt, norm=norm, bounds=bounds, frozen=frozen, n_starts=4)
+    return contract.run(partial(_prepare, limits, guess), model, X, y, norm, bounds, frozen, n_jobs)
 
 
-def _prepare(limits: Limits, victim: Victim) -> Search:
+def _prepare(limits: Limits, guess: Callable[..., Result], victim: Victim) -> Search:
     forest = victim.forest
     assert forest is not None
     grid, split = grid_of(forest)
@@ -82,33 +86,38 @@ def _prepare(limits: Limits, victim: Victim) -> Search:
         goals = Goals(rivals, np.zeros(len(rivals)))
         state = task.x.copy(), np.full(1, np.inf), np.zeros(1, np.int64)
         row = Row(forest, grid, locate(grid, task), task.x, task.label, slack, *state)
-
-        def play(boxes: int, work: float, tolerance: float) -> int:
-            row.work[0] = allowed = int(min(work + 1, 2**62))
-            search_round(row, whole, goals, Plan(boxes, limits.floor, limits.ceiling, tolerance))
-            return allowed - int(row.work[0])
-
-        # Each round may open more boxes per radius, so a hard radius never holds up the others.
-        start, spent, boxes, tolerance = time.perf_counter(), 0, FIRST_BOXES, 0.0
-        allowed = min(limits.work, VISITS_PER_SECOND * limits.seconds)
-        while allowed > 0:
-            spent += play(boxes, allowed, tolerance)
-            distance, proved = float(row.distance[0]), float(goals.proved.min())
-            tolerance = float(contract.tolerance(distance))
-            if proved > limits.ceiling or distance <= max(limits.floor, proved + tolerance):
-                break
-            elapsed = time.perf_counter() - start
-            allowed = min(limits.work - spent, spent * (0.95 * limits.seconds / elapsed - 1))
-            boxes = min(16 * boxes, 2**40)
-        else:
-            if np.isinf(row.distance[0]):
-                play(FIRST_BOXES, np.inf, 0.0)
+        label = victim.classes[[task.label]]
+        _solve(row, whole, goals, limits, partial(guess, victim.model, task.x[None], label))
         if np.isinf(row.distance[0]):
             return Candidate(None, goals.proved.min())
         undo_needless_moves(row)
         return Candidate(row.point, goals.proved.min())
 
     return search
+
+
+def _solve(
+    row: Row, whole: Diagram, goals: Goals, limits: Limits, guess: Callable[[], Result]
+) -> None:
+    """Play rounds of growing effort, so that a hard radius never holds up the easier ones."""
+    start, spent, guessed = time.perf_counter(), 0, False
+    plan = Plan(FIRST_EFFORT, limits.floor, limits.ceiling, 0.0)
+    allowed = min(limits.work, VISITS_PER_SECOND * limits.seconds)
+    while allowed > 0:
+        row.work[0] = budget = int(min(allowed + 1, 2**62))
+        search_round(row, whole, goals, plan)
+        spent += budget - int(row.work[0])
+        distance, proved = float(row.distance[0]), float(goals.proved.min())
+        tolerance = float(contract.tolerance(distance))
+        if proved > limits.ceiling or distance <= max(limits.floor, proved + tolerance):
+            return
+        elapsed = time.perf_counter() - start
+        allowed = min(limits.work - spent, (spent + 1) * (0.95 * limits.seconds / elapsed - 1))
+        plan = plan._replace(effort=min(8 * plan.effort, 2**60), tolerance=tolerance)
+        if not guessed and (spent > HARD or allowed <= 0):
+            found, guessed = guess(), True
+            if found.distance[0] < min(distance, limits.ceiling):
+                row.point[:], row.distance[0] = found.X_adv[0], found.distance[0]
 
 
 def accuracy_curve(result: Result, radii: ArrayLike) -> pd.DataFrame:

@@ -107,9 +107,9 @@ def _preferred(site: Site, diagram: Diagram, dual: Dual, box: Ints, strength: fl
 
 @njit(cache=True, nogil=True)
 def refute(
-    row: Row, ball: Diagram, rivals: Ints, box: Ints, radius: float, boxes: int, exhaust: bool
+    row: Row, ball: Diagram, rivals: Ints, box: Ints, radius: float, effort: int, exhaust: bool
 ) -> bool:
-    """Search at most `boxes` parts of `box` for a cell that meets the goal `rivals`.
+    """Spend `effort` visits to nodes on finding a cell of `box` that meets the goal `rivals`.
 
     `ball` is the whole forest within `box`. Stop at the first adversarial cell or, with `exhaust`,
     go on to look for nearer ones. True means that none is left that is within `radius` and nearer
@@ -118,8 +118,9 @@ def refute(
     site, pairs = row.site, conditions_of(row, rivals)
     stack = [(differences(ball, pairs, row.slack), box.copy(), FIRST_TOLL)]
     row.work[0] -= len(pairs) * len(ball.parent) // 8
+    stop = max(0, row.work[0] - effort)
     while stack:
-        if boxes <= 0 or row.work[0] <= 0:
+        if row.work[0] <= stop:
             return False
         diagram, box, toll = stack.pop()
         if diagram.n_roots < len(pairs):
@@ -129,7 +130,7 @@ def refute(
         diagram = cut(diagram, site, box)
         dual = dual_of(diagram, site, box, radius)
         bound, toll, work = tighten(diagram, dual, toll if len(diagram.parent) else 0.0)
-        boxes, row.work[0] = boxes - 1, row.work[0] - work
+        row.work[0] -= work
         if bound < 0:
             continue
 

@@ -12,6 +12,8 @@ from advrepro.attacks.proof.relaxation import FIRST_TOLL, dual_of, tighten
 
 FIRST_RADIUS = 0.002
 GROWTH = 2.0
+MAX_UNRESOLVED = 3  # goals at one radius, before the round tries a smaller one
+MAX_FAILURES = 2  # radii that are left unsettled, before the round ends
 CLOSE = 1.15  # under L2, bisect until the bounds are within this ratio, then search exhaustively
 
 
@@ -25,7 +27,7 @@ class Goals(NamedTuple):
 class Plan(NamedTuple):
     """The limits of one round."""
 
-    boxes: int  # per goal and radius
+    effort: int  # visits to nodes, per goal and radius
     floor: float  # a point this near is good enough
     ceiling: float  # no point beyond this is wanted
     tolerance: float  # a gap this small between the bounds is not worth closing
@@ -73,36 +75,45 @@ def _promise(
 
 
 @njit(cache=True, nogil=True)
+def _settle(
+    row: Row, ball: Diagram, box: Ints, goals: Goals, radius: float, effort: int, exhaust: bool
+) -> None:
+    """Try the goals at one radius, the most promising first."""
+    beyond, unresolved = _beyond(row.site, radius), 0
+    promise = _promise(row, ball, box, goals, radius, beyond)
+    while unresolved < MAX_UNRESOLVED and row.work[0] > 0:
+        index = promise.argmax()
+        if promise[index] == -np.inf or (row.distance[0] <= radius and not exhaust):
+            return
+        promise[index], within = -np.inf, min(radius, SHRINK * row.distance[0])
+        if refute(row, ball, goals.rivals[index], box, within, effort, exhaust):
+            goals.proved[index] = min(beyond, row.distance[0])
+        else:
+            unresolved += 1
+
+
+@njit(cache=True, nogil=True)
 def search_round(row: Row, whole: Diagram, goals: Goals, plan: Plan) -> None:
     """Improve `row.point` and `goals.proved` as far as `plan` allows."""
-    site, proved = row.site, goals.proved
-    low, outer = proved.min(), site.box
-    while row.work[0] > 0:
-        high = row.distance[0]
-        if low > plan.ceiling or high <= plan.floor or low >= SHRINK * high - plan.tolerance:
+    site, outer, too_hard, failures = row.site, row.site.box, np.inf, 0
+    while row.work[0] > 0 and failures < MAX_FAILURES:
+        low, best = goals.proved.min(), row.distance[0]
+        if low > plan.ceiling or best <= plan.floor or low >= SHRINK * best - plan.tolerance:
             return
-        exhaust = site.is_l2 and high < CLOSE * low
-        radius = min(max(GROWTH * low, FIRST_RADIUS), max((low + high) / 2, low + plan.tolerance))
-        radius = min(np.inf if exhaust else max(radius, plan.floor), SHRINK * high, plan.ceiling)
+        if too_hard < best and too_hard <= max(CLOSE * low, plan.floor):
+            return
+        exhaust = site.is_l2 and best < CLOSE * low
+        middle = max((low + min(best, too_hard)) / 2, low + plan.tolerance)
+        radius = max(min(max(GROWTH * low, FIRST_RADIUS), middle), plan.floor)
+        radius = min(np.inf if exhaust else radius, SHRINK * best, plan.ceiling)
         box = outer.copy()
         narrow(site, box, whole.splits, radius)
         ball = cut(whole, site, box)
         row.work[0] -= len(whole.parent) // 8
-        beyond = _beyond(site, radius)
-        promise, unresolved = _promise(row, ball, box, goals, radius, beyond), 0
-        while unresolved < plan.boxes and row.work[0] > 0:
-            index = promise.argmax()
-            if promise[index] == -np.inf:
-                break
-            promise[index] = -np.inf
-            within = min(radius, SHRINK * row.distance[0])
-            if refute(row, ball, goals.rivals[index], box, within, plan.boxes, exhaust):
-                proved[index] = min(beyond, row.distance[0])
-            elif row.distance[0] < high and not exhaust:
-                break
-            else:
-                unresolved += 1
-        if row.distance[0] < high and not exhaust:
-            whole, outer = ball, box
-        else:
-            low = beyond
+        _settle(row, ball, box, goals, radius, plan.effort, exhaust)
+        if exhaust:
+            return
+        if row.distance[0] <= radius:
+            whole, outer = ball, box  # all later radii are smaller
+        elif goals.proved.min() <= radius:
+            too_hard, failures = radius, failures + 1

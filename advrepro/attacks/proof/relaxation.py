@@ -17,7 +17,8 @@ from advrepro.attacks.proof.diagram import Diagram, depth_first
 from advrepro.attacks.proof.grid import Doubles, Ints, Site, distance_to, nearest_cell, shift
 
 # These settings change the speed only: any prices and any toll give a valid bound.
-NODE_SHARE = 0.1  # of the joint preference for a side; the feature pools the rest for other nodes
+NODE_SHARE = 3.0  # over the number of nodes that ask about a feature, which pools the rest
+MOMENTUM = 0.7
 FIRST_TOLL = 3.0
 MIN_SWEEPS, MAX_SWEEPS = 3, 40
 PATIENCE = 12  # give up if this many sweeps at the present pace would not bring the bound to zero
@@ -33,6 +34,7 @@ class Dual(NamedTuple):
     cost: Doubles  # per split: the share of the squared radius that passing it rightward adds
     slope: Doubles  # per split: what its feature gains by passing it rightward
     preference: Doubles  # per split: its feature's best total right of it, minus that left of it
+    share: Doubles  # per split: how much of the joint preference for a side a node takes
     room: float  # the share of the squared radius that is left if all features go far left
 
 
@@ -63,9 +65,14 @@ def dual_of(diagram: Diagram, site: Site, box: Ints, radius: float) -> Dual:
                     cost[index], lower = lower - share, share
                     room += cost[index]
         begin = end
+    askers, share = np.zeros(n_splits), np.empty(n_splits)
+    for index in diagram.split:
+        askers[chain[index, 0]] += 1
+    for index in range(n_splits):
+        share[index] = min(0.4, NODE_SHARE / askers[chain[index, 0]])
     per_edge = np.empty(n_edges), np.empty(n_edges)
     per_split = np.empty(n_splits), np.empty(n_splits)
-    return Dual(depth_first(diagram), *per_edge, chain, cost, *per_split, room)
+    return Dual(depth_first(diagram), *per_edge, chain, cost, *per_split, share, room)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -120,7 +127,7 @@ def _sweep(diagram: Diagram, dual: Dual) -> None:
                 behind = max(0.0, behind - slope[other])
             node_wants = max(floor, to_right) - max(floor, to_left)
             feature_wants = slope[index] - old + ahead - behind
-            share = 0.0 if at_root and stage == 3 else NODE_SHARE
+            share = 0.0 if at_root and stage == 3 else dual.share[index]
             price[node] = node_wants - share * (node_wants + feature_wants)
             slope[index] += price[node] - old
         pay_left, pay_right = max(0.0, -price[node]), max(0.0, price[node])
@@ -137,10 +144,16 @@ def tighten(diagram: Diagram, dual: Dual, toll: float) -> tuple[float, float, in
     """Sweep until the bound is negative or stalls. Return it, the new toll and the work done."""
     bound, unused = _evaluate(diagram, dual, toll)
     stride, sweeps, two_back, one_back = 0.2, 0, np.inf, np.inf
+    price, last = diagram.price, np.zeros(len(diagram.price))
     while bound >= 0 and sweeps < MAX_SWEEPS:
         if sweeps >= MIN_SWEEPS and PATIENCE * (two_back - bound) / 2 < bound:
             break
         _sweep(diagram, dual)
+        # Prices creep the same way for many sweeps, so push them on while that helps.
+        push = MOMENTUM if sweeps >= MIN_SWEEPS and bound < one_back else 0.0
+        for node in range(len(price)):
+            swept = price[node]
+            price[node], last[node] = swept + push * (swept - last[node]), swept
         if sweeps:
             # Features that overspend the radius raise the toll, and those that underspend lower it.
             toll *= np.exp(-stride * np.sign(unused) * np.sqrt(min(1.0, abs(unused))))
