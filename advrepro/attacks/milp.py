@@ -205,8 +205,10 @@ def _highs(
     solver.passModel(program)
     solver.run()
     status, info = solver.getModelStatus(), solver.getInfo()
-    if status == highspy.HighsModelStatus.kInfeasible:
+    if status.name in ("kInfeasible", "kUnboundedOrInfeasible"):  # every variable is bounded
         return None, 1.0, True
+    if status.name not in ("kOptimal", "kTimeLimit"):
+        return None, 0.0, False
     feasible = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
     solution = np.array(solver.getSolution().col_value) if feasible else None
-    return solution, info.mip_dual_bound, status == highspy.HighsModelStatus.kOptimal
+    return solution, info.mip_dual_bound, status.name == "kOptimal"
