@@ -20,22 +20,21 @@ def sample_rows(data: Dataset, n_rows: int, seed: int) -> np.ndarray:
 
 
 def flip_errors(
-    data: Dataset, n_train: int, repetitions: int, n_swaps: int, seed: int
+    data: Dataset, n_train: int, repetition: int, n_swaps: int, seed: int
 ) -> pd.DataFrame:
-    """A cross-validated SVM's test error under random flips, ALFA and the search, by budget."""
-    records = []
-    for repetition, draw, rng in repeat(data, n_train, repetitions, seed):
-        svm = make_svm("tuned", draw)
-        for budget in sorted({round(share * len(draw.y)) for share in SHARES}):
-            problem = draw.X, draw.y, budget, svm
-            tainted = {
-                "uniform": flips.uniform(*problem, random_state=rng),
-                "alfa": flips.alfa(*problem),
-                "search": flips.search(*problem, n_swaps=n_swaps, random_state=rng),
-            }
-            for attack, result in tainted.items():
-                records.append((len(draw.y), repetition, budget, attack, draw.error(svm, result.y)))
-    return pd.DataFrame(records, columns=["rows", "repetition", "flips", "attack", "error"])
+    """A cross-validated SVM's test error on one draw, under three attacks at each budget."""
+    *_, (_, draw, rng) = repeat(data, n_train, repetition + 1, seed)
+    svm, records = make_svm("tuned", draw), []
+    for budget in sorted({round(share * len(draw.y)) for share in SHARES}):
+        problem = draw.X, draw.y, budget, svm
+        tainted = {
+            "uniform": flips.uniform(*problem, random_state=rng),
+            "alfa": flips.alfa(*problem),
+            "search": flips.search(*problem, n_swaps=n_swaps, random_state=rng),
+        }
+        for attack, result in tainted.items():
+            records.append((len(draw.y), budget, attack, draw.error(svm, result.y)))
+    return pd.DataFrame(records, columns=["rows", "flips", "attack", "error"])
 
 
 def breaking_points(summary: pd.DataFrame) -> pd.DataFrame:
