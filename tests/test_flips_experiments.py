@@ -82,14 +82,18 @@ def test_rules_on_curves_can_go_either_way(claim, holds, fails):
     assert claim(curves_with(*fails)).verdict == "not reproduced"
 
 
+def test_one_repetition_decides_no_rule_that_needs_an_interval():
+    assert flip_claims.a3(curves_with(0.4, 0.3)[:1]).verdict == "not tested"
+
+
 def test_covtype_rule():
     shares = pd.DataFrame(
         {"data": "covtype", "kernel": "rbf", "rows": 200, "repetition": 0}
         | {"attack": ["alfa", "uniform", "nearest"], "share": [0.03, 0.05, 0.5]}
     )
-    assert flip_claims.a5(shares).verdict == "reproduced"
-    assert flip_claims.a5(shares.assign(share=0.03)).verdict == "partly"
-    assert flip_claims.a5(shares.assign(data="dna")).verdict == "not tested"
+    assert flip_claims.a5(shares, shares).verdict == "reproduced"
+    assert flip_claims.a5(shares.assign(share=0.03), shares).verdict == "partly"
+    assert flip_claims.a5(shares.assign(data="dna"), shares).verdict == "not tested"
 
 
 def test_convergence_rule_notices_a_rise():

@@ -162,7 +162,12 @@ def test_every_reduction_is_marked(cancer):
     slow = replace(cancer, name="mnist", subset=True)
     plan = Plan([cancer, slow], 500, 50, False)
     assert [plan.title(data) for data in plan.sets] == ["breast-cancer", "mnist (subset) †"]
-    assert [plan.n_rows(slow, attack) for attack in ("lt", "hsja")] == [137, 50]
+    assert [unit["stop"] for unit in plan.units(["robust"], [2], ["lt", "hsja"])] == [
+        137,
+        137,
+        137,
+        50,
+    ]
     assert [line[0] for line in plan.legend().splitlines()] == ["*", "†"]
     plan = Plan([slow], 8, 4, True)
     table = tables.defended(run_plan(plan, plan.units(["robust"], [2], ["exact", "hsja"])))

@@ -1,5 +1,7 @@
 """The rules that decide the ALFA paper's claims, A1 to A9, from the notebooks' tables."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -34,6 +36,11 @@ def _by_attack(table: pd.DataFrame, index: list[str], value: str = "error") -> p
 
 def _count(held: pd.Series) -> str:
     return f"{held.sum()} of {len(held)}"
+
+
+def _by_intervals(table: pd.DataFrame, parts: Iterable[bool]) -> str:
+    """The verdict of a rule that rests on intervals, which one repetition does not give."""
+    return verdict(parts) if table["repetition"].nunique() > 1 else NOT_TESTED
 
 
 def a1(patterns: pd.DataFrame) -> Finding:
@@ -88,7 +95,7 @@ def a3(curves: pd.DataFrame) -> Finding:
         "For each set and kernel, ALFA's error (capped at 50%, averaged over budgets) exceeds "
         "each baseline's, with the paired 95% interval above zero."
     )
-    return Finding("A3", "ahead on ten sets", ours, verdict(wins.all(axis=1)), rule)
+    return Finding("A3", "ahead on ten sets", ours, _by_intervals(curves, wins.all(axis=1)), rule)
 
 
 def a4(curves: pd.DataFrame) -> Finding:
@@ -103,16 +110,29 @@ def a4(curves: pd.DataFrame) -> Finding:
     return Finding("A4", "50% error on many sets", ours, verdict(parts), rule)
 
 
-def a5(shares: pd.DataFrame) -> Finding:
-    """The three covtype entries of Table 1."""
-    cell = shares.query("data == 'covtype' and kernel == 'rbf' and rows == 200")
+def _covtype_cell(shares: pd.DataFrame) -> pd.DataFrame:
+    covtype = shares[shares["data"].isin(["covtype", "covtype (subset)"])]
+    return covtype.query("kernel == 'rbf' and rows == 200")
+
+
+def _covtype_shares(cell: pd.DataFrame) -> str:
+    found = cell.groupby("attack")["share"].apply(mean_interval)
+    listed = ", ".join(f"{NAMES[name]} {found[name]:.1%}" for name in COVTYPE_SHARES)
+    return f"{cell['repetition'].nunique()} draws: {listed}"
+
+
+def a5(shares: pd.DataFrame, follow_up: pd.DataFrame) -> Finding:
+    """The three covtype entries of Table 1. A longer `follow_up` is reported, and decides nothing."""
+    cell, longer = _covtype_cell(shares), _covtype_cell(follow_up)
     paper = ", ".join(f"{NAMES[name]} {share:.1%}" for name, (share, _) in COVTYPE_SHARES.items())
     rule = "Within 1 point of the paper for ALFA, 2 for random and 8 for nearest-first flips."
     if cell.empty:
         return Finding("A5", paper, "needs covtype with 200 rows", NOT_TESTED, rule)
-    found = cell.groupby("attack")["share"].apply(mean_interval)
-    ours = ", ".join(f"{NAMES[name]} {found[name]:.1%}" for name in COVTYPE_SHARES)
-    parts = [abs(found[name].value - share) <= gap for name, (share, gap) in COVTYPE_SHARES.items()]
+    ours = f"{cell['data'].iloc[0]}, {_covtype_shares(cell)}"
+    if not longer.empty:
+        ours += f"; a follow-up, outside the rule, with {_covtype_shares(longer)}"
+    means = cell.groupby("attack")["share"].mean()
+    parts = [abs(means[name] - share) <= gap for name, (share, gap) in COVTYPE_SHARES.items()]
     return Finding("A5", paper, ours, verdict(parts), rule)
 
 
@@ -124,7 +144,10 @@ def a6(shares: pd.DataFrame) -> Finding:
     saving = table["linear"].mean(axis=1) - table["rbf"].mean(axis=1)
     easier = saving.groupby("data").agg(lambda values: mean_interval(values).low > 0)
     parts, ours = [easier.mean() > 0.5], [f"RBF is easier on {_count(easier)} sets"]
-    if small < large:
+    # A small file gives the same draw whatever size is asked for, and so has no trend.
+    sized = alfa.groupby("data")["rows"].nunique() > 1
+    if sized.any():
+        table = table.loc[sized.index[sized]]
         growth = table.xs(large, axis=1, level=1) - table.xs(small, axis=1, level=1)
         grows = growth["rbf"].groupby("data").agg(lambda values: mean_interval(values).low > 0)
         level = growth["linear"].groupby("data").mean().abs() < 0.05
@@ -141,7 +164,7 @@ def a6(shares: pd.DataFrame) -> Finding:
         "moves by under 5 points."
     )
     paper = "RBF easier; its share grows from 100 to 300 rows; linear level"
-    return Finding("A6", paper, "; ".join(ours), verdict(parts), rule)
+    return Finding("A6", paper, "; ".join(ours), _by_intervals(shares, parts), rule)
 
 
 def a7(curves: pd.DataFrame) -> Finding:
@@ -160,7 +183,8 @@ def a7(curves: pd.DataFrame) -> Finding:
         "50%, and ALFA's is within 5 points of 50%."
     )
     paper = f"overshoots on {', '.join(OVERSHOOTING_SETS)}"
-    return Finding("A7", paper, "; ".join(ours) or "needs one of those sets", verdict(parts), rule)
+    found = "; ".join(ours) or "needs one of those sets"
+    return Finding("A7", paper, found, _by_intervals(curves, parts), rule)
 
 
 def a8(rounds: pd.DataFrame) -> Finding:
@@ -201,4 +225,4 @@ def a9(duels: pd.DataFrame) -> Finding:
         "For each kernel at 10% flips: random flips hurt LN-SVM less than the plain SVM, and ALFA "
         "aimed at it adds over 5 points and more than random flips (paired 95% intervals)."
     )
-    return Finding("A9", "no figure given", "; ".join(ours), verdict(parts), rule)
+    return Finding("A9", "no figure given", "; ".join(ours), _by_intervals(duels, parts), rule)

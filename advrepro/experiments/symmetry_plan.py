@@ -20,10 +20,10 @@ BLOCK = 500  # rows in a unit
 FULL = (10**9, 20, 20, 20_000, 40_000, 20_000)
 QUICK = (10**6, 2, 2, 2_000, 2_000, 2_000)
 SLOW_SETS = {
-    "covtype": FULL,
-    "mnist2-6": (10**7, 5, 5, *FULL[3:]),
-    "mnist": (10**7, 5, 5, *FULL[3:]),
-    "fashion-mnist": (10**7, 5, 5, *FULL[3:]),
+    "covtype": (10**8, *FULL[1:]),
+    "mnist2-6": (2 * 10**7, 5, 5, *FULL[3:]),
+    "mnist": (2 * 10**7, 5, 5, *FULL[3:]),
+    "fashion-mnist": (2 * 10**7, 5, 5, *FULL[3:]),
 }
 # These go without notebook 09's second model, which would take several minutes to train.
 NO_SECOND_MODEL = ("mnist", "fashion-mnist")
@@ -36,8 +36,9 @@ MARKS = {
 
 
 class Plan(NamedTuple):
-    """The first `rows` test rows of each set, or `slow_rows` for label-only attacks on SLOW_SETS.
+    """The first `rows` test rows of each set, or `slow_rows` for slow attacks on SLOW_SETS.
 
+    Slow are the label-only attacks, and the exact one in L2 on a robust model of images.
     `small` cuts both the models and the attacks' effort, for the quick profile.
     """
 
@@ -46,11 +47,11 @@ class Plan(NamedTuple):
     slow_rows: int
     small: bool
 
-    def n_rows(self, data: Dataset, attack: str = "exact") -> int:
-        """How many of the set's test rows the attack gets."""
+    def n_rows(self, data: Dataset, slow: bool = False) -> int:
+        """How many of the set's test rows an attack gets."""
         if min(self.rows, self.slow_rows) < 1:
             raise ValueError("rows and slow_rows must be at least 1.")
-        is_slow = data.name in SLOW_SETS and attack in LABEL_ONLY
+        is_slow = slow and data.name in SLOW_SETS
         wanted = min(self.rows, self.slow_rows) if is_slow else self.rows
         return min(wanted, len(split_rows(data)[1]))
 
@@ -74,7 +75,8 @@ class Plan(NamedTuple):
             call |= {"deployed": deployed, "before": view}
             has_control = kind == "default" and attack == "exact"
             call["second_model"] = has_control and data.name not in NO_SECOND_MODEL
-            n_rows = self.n_rows(data, attack)
+            is_hard = (attack, kind, norm) == ("exact", "robust", 2) and bool(data.image_shape)
+            n_rows = self.n_rows(data, slow=is_hard or attack in LABEL_ONLY)
             for start in range(0, n_rows, BLOCK):
                 calls.append(call | {"start": start, "stop": min(start + BLOCK, n_rows)})
         return calls
@@ -104,7 +106,7 @@ class Plan(NamedTuple):
         lines = {
             self.title(data): {
                 "rows": self.n_rows(data),
-                "label-only rows": self.n_rows(data, "hsja"),
+                "rows of slow attacks": self.n_rows(data, slow=True),
             }
             | {f"{name}: {EFFORT[name]}": value for name, value in self.effort(data).items()}
             for data in self.sets
@@ -114,7 +116,7 @@ class Plan(NamedTuple):
     def legend(self) -> str:
         """What the marks in use mean."""
         titles = "".join(map(self.title, self.sets))
-        titles += "*" * any(self.n_rows(d, "hsja") < self.n_rows(d) for d in self.sets)
+        titles += "*" * any(self.n_rows(d, slow=True) < self.n_rows(d) for d in self.sets)
         return "\n".join(f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in titles)
 
 

@@ -108,7 +108,10 @@ def wide(table: pd.DataFrame) -> pd.DataFrame:
 
 def proofs(runs: pd.DataFrame) -> pd.DataFrame:
     """How far the exact search got: the share of rows proved, and bounds on the mean distance."""
-    rows = attacked(runs[runs["attack"] == "exact"])
+    rows = runs[runs["attack"] == "exact"]
+    last_row = rows.groupby(["set", "norm", "kind"])["row"].transform("max")
+    fewer = last_row < rows.groupby("set")["row"].transform("max")
+    rows = attacked(rows.assign(kind=rows["kind"] + np.where(fewer, " *", "")))
     rows = rows.assign(
         proved=rows["status"].isin(PROVED),
         lower=rows["lower_bound"].where(rows["distance"].notna()).astype(float),
