@@ -151,3 +151,9 @@ def test_too_many_values(load, monkeypatch):
     monkeypatch.setattr(tables, "MAX_VALUES", 9)
     with pytest.raises(ValueError, match="limit of 9 values"):
         load(CLEAN)
+
+
+def test_two_encodings_of_an_accent_are_one_category(load):
+    data = load("town,outcome\nZ\u00fcrich,ill\nZu\u0308rich,well\nBern,well\nBern,ill\n")
+    assert data.feature_names == ("town_Bern", "town_Z\u00fcrich")
+    assert data.X[:, 1].tolist() == [1, 1, 0, 0]

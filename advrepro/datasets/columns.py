@@ -17,7 +17,8 @@ def stripped(column: pd.Series) -> pd.Series:
     """A column as numbers if it has them already, or else as trimmed text; blanks are missing."""
     if pd.api.types.is_numeric_dtype(column):
         return column
-    text = column.astype("string").str.strip()
+    # NFC, because é can be typed as one character or as two.
+    text = column.astype("string").str.strip().str.normalize("NFC")
     return text.mask(text.fillna("") == "")
 
 
