@@ -110,11 +110,6 @@ def a4(curves: pd.DataFrame) -> Finding:
     return Finding("A4", "50% error on many sets", ours, verdict(parts), rule)
 
 
-def _covtype_cell(shares: pd.DataFrame) -> pd.DataFrame:
-    covtype = shares[shares["data"].isin(["covtype", "covtype (subset)"])]
-    return covtype.query("kernel == 'rbf' and rows == 200")
-
-
 def _covtype_shares(cell: pd.DataFrame) -> str:
     found = cell.groupby("attack")["share"].apply(mean_interval)
     listed = ", ".join(f"{NAMES[name]} {found[name]:.1%}" for name in COVTYPE_SHARES)
@@ -122,15 +117,16 @@ def _covtype_shares(cell: pd.DataFrame) -> str:
 
 
 def a5(shares: pd.DataFrame, follow_up: pd.DataFrame) -> Finding:
-    """The three covtype entries of Table 1. A longer `follow_up` is reported, and decides nothing."""
-    cell, longer = _covtype_cell(shares), _covtype_cell(follow_up)
+    """The three covtype entries of Table 1. A longer `follow_up` is shown, but decides nothing."""
+    covtype = shares[shares["data"].isin(["covtype", "covtype (subset)"])]
+    cell = covtype.query("kernel == 'rbf' and rows == 200")
     paper = ", ".join(f"{NAMES[name]} {share:.1%}" for name, (share, _) in COVTYPE_SHARES.items())
     rule = "Within 1 point of the paper for ALFA, 2 for random and 8 for nearest-first flips."
     if cell.empty:
         return Finding("A5", paper, "needs covtype with 200 rows", NOT_TESTED, rule)
     ours = f"{cell['data'].iloc[0]}, {_covtype_shares(cell)}"
-    if not longer.empty:
-        ours += f"; a follow-up, outside the rule, with {_covtype_shares(longer)}"
+    if not follow_up.empty:
+        ours += f"; a follow-up, outside the rule, with {_covtype_shares(follow_up)}"
     means = cell.groupby("attack")["share"].mean()
     parts = [abs(means[name] - share) <= gap for name, (share, gap) in COVTYPE_SHARES.items()]
     return Finding("A5", paper, ours, verdict(parts), rule)
