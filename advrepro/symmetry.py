@@ -94,7 +94,7 @@ class SymmetryDefense(ClassifierMixin, BaseEstimator):
         self.estimator_ = fitted
         self.classes_ = np.arange(len(fitted.classes_))
         self.n_features_in_ = fitted.n_features_in_
-        vars(self).pop("feature_names_in_", None)
+        vars(self).pop("feature_names_in_", None)  # type: ignore[attr-defined]
         return self
 
     def votes(self, X: ArrayLike) -> NDArray[Any]:

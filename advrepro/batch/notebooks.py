@@ -114,6 +114,7 @@ def tidy(notebook: Any) -> None:
     notebook.nbformat_minor = 5
     seen: Counter[str] = Counter()
     for cell in notebook.cells:
+        cell.source = cell.source.rstrip("\n")  # as ruff wants papermill's own cell
         seen[cell.source] += 1
         cell.id = hashlib.sha256(f"{seen[cell.source]} {cell.source}".encode()).hexdigest()[:8]
         cell.metadata = {k: v for k, v in cell.metadata.items() if k in ("tags", "jupyter") and v}

@@ -21,7 +21,7 @@ class ConvexSteps:
         else:
             # Rows with the Gram matrix as their inner products stand in for the feature map.
             values, vectors = np.linalg.eigh(problem.gram)
-            kept = values > 1e-10 * values.max()
+            kept = values > 1e-8 * values.max()  # Smaller ones are the kernel's rounding.
             self.features = vectors[:, kept] * np.sqrt(values[kept])
 
     def clean(self) -> Fit:

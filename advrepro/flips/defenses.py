@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from advrepro.flips.arithmetic import on_grid
 from advrepro.flips.kernels import kernel_of, svm_or_default
 
 
@@ -92,7 +93,7 @@ class SanitizedSVC(_TwoClassDefense):
         if not 0.5 < self.agreement <= 1:
             raise ValueError(f"agreement must be above 0.5 and at most 1, not {self.agreement!r}.")
         finder = NearestNeighbors(n_neighbors=min(self.n_neighbors, len(X) - 1))
-        return finder.fit(X).kneighbors(return_distance=False)
+        return finder.fit(on_grid(X)).kneighbors(return_distance=False)
 
     def sanitize(self, signs: np.ndarray, voters: np.ndarray) -> np.ndarray:
         """Labels of -1 and +1 after the vote."""

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.svm import SVC
 
+from advrepro.flips.arithmetic import round_to_float32
+
 MAX_ROWS = 20_000  # One Gram matrix then takes 3.2 GB.
 BLOCK_ENTRIES = 2**16  # A block of a matrix that stays in the processor's cache.
 
@@ -19,7 +21,7 @@ class Kernel(NamedTuple):
         """The matrix between the rows of A and of B, built with no temporary of its size."""
         if self.gamma is None:
             # A copy, because for A @ A.T numpy fills one triangle and mirrors it, more slowly.
-            return A @ B.T.copy()
+            return round_to_float32(A @ B.T.copy())
         # Centring keeps a large common offset from cancelling the distances' digits.
         centre = A.mean(axis=0)
         # (a, -|a|^2 / 2, 1) . (b, 1, -|b|^2 / 2) is -|a - b|^2 / 2, in one matrix product.
@@ -29,7 +31,7 @@ class Kernel(NamedTuple):
         height = max(64, BLOCK_ENTRIES // len(B))
         for top in range(0, len(A), height):
             block = np.matmul(left[top : top + height], right, out=matrix[top : top + height])
-            np.exp(block, out=block)
+            round_to_float32(np.exp(block, out=block))
         return matrix
 
     def gram(self, X: np.ndarray, noise_rate: float = 0.0) -> np.ndarray:

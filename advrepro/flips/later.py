@@ -8,6 +8,7 @@ import heapq
 import numpy as np
 from numpy.typing import ArrayLike
 
+from advrepro.flips.arithmetic import combine
 from advrepro.flips.problem import Flips, Problem, Seed, Victim, check_count
 from advrepro.flips.smo import Fit
 
@@ -47,7 +48,7 @@ def tilt(
         return margins / (abs(margins.max()) or 1)
 
     def trial() -> np.ndarray:
-        random = problem.gram @ (signs * rng.random(len(signs))) + rng.random()
+        random = combine(signs * rng.random(len(signs)), problem.gram) + rng.random()
         return problem.afford(np.argsort(reluctance - TILT * sureness(random), kind="stable"))
 
     reluctance = np.abs(clean.weights) / problem.C - TILT * sureness(clean.decisions)

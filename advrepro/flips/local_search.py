@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from advrepro.flips.alternation import FastSteps, alternate
+from advrepro.flips.arithmetic import combine
 from advrepro.flips.damage import Damage, stand_ins
 from advrepro.flips.problem import Flips, Problem, Seed, Victim, check_count
 from advrepro.flips.smo import Fit
@@ -50,7 +51,7 @@ class Search:
             yield alternate(problem, steps, np.full(size, sign))[0]
             yield problem.afford(problem.by_value(sign * problem.clean.decisions))
         for centre in self.rng.integers(size, size=RANDOM_STARTS):
-            outputs = gram @ self.rng.normal(size=size)
+            outputs = combine(self.rng.normal(size=size), gram)
             guess = 2 * (outputs - outputs.mean()) / (outputs.std() + 1e-12) + self.rng.normal()
             yield alternate(problem, steps, guess)[0]
             order = np.argsort(gram.diagonal() - 2 * gram[centre], kind="stable")
