@@ -29,7 +29,7 @@ class FlipToy:
         self.budget = ipywidgets.IntSlider(10, max=len(draw.y) // 2, description="its flips")
         self.across = ipywidgets.FloatSlider(2, max=4, description="pointer x")
         self.up = ipywidgets.FloatSlider(2, max=4, description="pointer y")
-        self.flip = ipywidgets.Button(description="Flip the boxed point")
+        self.flip = ipywidgets.Button(description="Flip boxed point")
         self.undo = ipywidgets.Button(description="Undo my flips")
         self.picture = ipywidgets.Image(format="png", width=400, height=400)
 
