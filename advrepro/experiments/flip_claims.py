@@ -210,12 +210,14 @@ def a9(duels: pd.DataFrame) -> Finding:
         plain_noise = plain["uniform", False] - plain["clean", False]
         noise = robust["uniform", False] - robust["clean", False]
         aimed = robust["alfa", True] - robust["clean", False]
+        borrowed = robust["alfa", False] - robust["clean", False]
         harm = mean_interval(aimed)
         parts += [mean_interval(plain_noise - noise).low > 0]
         parts += [harm.value > 0.05 and mean_interval(aimed - noise).low > 0]
         ours.append(
             f"{NAMES[kernel]}: random flips add {mean_interval(noise):.1%} "
-            f"(plain SVM {plain_noise.mean():.1%}), ALFA {harm:.1%}"
+            f"(plain SVM {plain_noise.mean():.1%}), ALFA aimed at it {harm:.1%}, "
+            f"ALFA aimed at the plain SVM {borrowed.mean():.1%}"
         )
     rule = (
         "For each kernel at 10% flips: random flips hurt LN-SVM less than the plain SVM, and ALFA "
