@@ -123,7 +123,7 @@ class InversionDefense(SymmetryDefense):
     Do not deploy this for security. It undoes most minimal perturbations that were made against
     the bare model f, and so does a little random noise. But f(1 - x) is just another forest:
     an attacker who targets `predict`, even through its labels alone, fools it at about the same
-    distance as an undefended model. Notebook 09 measures this.
+    distance as an undefended model, or less. Notebook 09 measures this.
     """
 
     trained_on = (VIEWS["identity"], VIEWS["invert"])

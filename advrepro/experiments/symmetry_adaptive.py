@@ -94,7 +94,9 @@ def distances(worst: pd.DataFrame) -> pd.DataFrame:
     return in_order.astype(dict.fromkeys(table.select_dtypes("float32"), float))
 
 
-def statement(control_table: pd.DataFrame, distance_table: pd.DataFrame) -> str:
+def statement(
+    control_table: pd.DataFrame, distance_table: pd.DataFrame, by_method: pd.DataFrame
+) -> str:
     """What the defences give and what they do not, as Markdown."""
 
     def over_sets(values: pd.Series, spec: str) -> str:
@@ -125,6 +127,13 @@ def statement(control_table: pd.DataFrame, distance_table: pd.DataFrame) -> str:
                 f"from its labels alone), at {over_sets(table['times_default'], '.2f')} times "
                 "the distance that the default model needs."
             )
+    if len(by_method):
+        halfway = by_method.xs(("exact", np.inf), level=("method", "norm"))
+        lines.append(
+            "- **Where thresholds lie matters.** With thresholds halfway between values, "
+            f"inversion needs {over_sets(halfway['deployed'] / halfway['default'], '.2f')} times "
+            f"the default model's distance (sets retrained: {len(halfway)})."
+        )
     ratios = distance_table.xs("inversion", level="kind")["times_default"]
     harder = int((ratios >= CLEARLY_HARDER).sum())
     lines.append(

@@ -25,8 +25,8 @@ SLOW_SETS = {
     "mnist": (2 * 10**7, 5, 5, *FULL[3:]),
     "fashion-mnist": (2 * 10**7, 5, 5, *FULL[3:]),
 }
-# These go without notebook 09's second model, which would take several minutes to train.
-NO_SECOND_MODEL = ("mnist", "fashion-mnist")
+# These go without the further models of notebook 09's controls, which take long to train.
+NO_CONTROL_MODELS = ("mnist", "fashion-mnist")
 
 MARKS = {
     "*": "fewer test rows than the paper's 500",
@@ -74,7 +74,7 @@ class Plan(NamedTuple):
             call |= {"effort": self.effort(data)[attack], "small": self.small}
             call |= {"deployed": deployed, "before": view}
             has_control = kind == "default" and attack == "exact"
-            call["second_model"] = has_control and data.name not in NO_SECOND_MODEL
+            call["second_model"] = has_control and data.name not in NO_CONTROL_MODELS
             is_hard = (attack, kind, norm) == ("exact", "robust", 2) and bool(data.image_shape)
             n_rows = self.n_rows(data, slow=is_hard or attack in LABEL_ONLY)
             for start in range(0, n_rows, BLOCK):
@@ -82,12 +82,12 @@ class Plan(NamedTuple):
         return calls
 
     def threshold_units(self) -> list[dict[str, Any]]:
-        """The arguments of `compare_models`. XGBoost's exact method is too slow for large sets."""
+        """The arguments of `compare_models`."""
         return [
             {"data": data, "method": method, "rows": self.n_rows(data), "small": self.small}
             | {"work_limit": self.effort(data)["exact"]}
             for data, method in product(self.sets, ["hist", "exact"])
-            if data.name not in SLOW_SETS
+            if data.name not in NO_CONTROL_MODELS
         ]
 
     def title(self, data: Dataset) -> str:
