@@ -6,7 +6,7 @@ import seaborn as sns
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLACK, GREY = "#000000", "#7f7f7f"
-ORANGE, SKY, GREEN, YELLOW = "#e69f00", "#56b4e9", "#009e73", "#f0e442"
+ORANGE, SKY, GREEN = "#e69f00", "#56b4e9", "#009e73"
 BLUE, RED, PURPLE = "#0072b2", "#d55e00", "#cc79a7"
 CLASS_COLOURS = (BLUE, ORANGE)
 
